@@ -1,0 +1,2 @@
+//! A fair async semaphore and mutex for any executor.
+#![no_std]

@@ -1,0 +1,35 @@
+//! The two things anysem may ask of a runtime.
+
+use core::time::Duration;
+
+/// A runtime's clock.
+///
+/// The adapter crates implement it for `Tokio`, `Smol`, `AsyncStd` and `Embassy`.
+pub trait Timer {
+    /// The future of [`sleep`](Self::sleep).
+    type Sleep: Future<Output = ()>;
+
+    /// The time since some fixed moment. It never goes back.
+    fn now(&self) -> Duration;
+
+    /// Finishes once `duration` has passed since this call, never sooner.
+    ///
+    /// A duration too long for the clock, such as [`Duration::MAX`], never finishes and does not
+    /// panic.
+    fn sleep(&self, duration: Duration) -> Self::Sleep;
+}
+
+/// A runtime's way to start a task.
+///
+/// The adapter crates implement it for `Tokio`, `Smol` and `AsyncStd`.
+pub trait Spawn {
+    /// The handle of a task. Awaiting it gives the task's output or resumes the task's panic.
+    /// Dropping it aborts the task.
+    type Task<T: Send + 'static>: Future<Output = T> + Send + Unpin + 'static;
+
+    /// Starts `future` as a task, which runs whether or not its handle is polled.
+    fn spawn<F>(&self, future: F) -> Self::Task<F::Output>
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static;
+}
