@@ -8,6 +8,12 @@ extern crate alloc;
 extern crate std;
 
 mod lock;
+mod rate;
+mod retry;
 mod runtime;
+mod timeout;
 
+pub use rate::Rate;
+pub use retry::{Retry, Retrying, retry};
 pub use runtime::{Spawn, Timer};
+pub use timeout::{TimedOut, Timeout, timeout};

@@ -1,0 +1,9 @@
+//! Trying again after a failure.
+
+mod future;
+mod hooks;
+mod policy;
+
+pub use future::{Retrying, retry};
+pub(crate) use hooks::{Hooks, NoHint, NoHook, RetryAll};
+pub use policy::Retry;

@@ -1,0 +1,185 @@
+use core::fmt;
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
+use core::time::Duration;
+
+use pin_project_lite::pin_project;
+
+use super::{Hooks, NoHint, NoHook, Retry, RetryAll};
+use crate::Timer;
+
+/// Runs `job` until it succeeds or `policy` gives up. The job gets its attempt number, from 0.
+///
+/// ```
+/// use anysem::{Retry, retry};
+/// # use anysem_testkit::Executor;
+/// # let executor = Executor::new();
+/// # let timer = executor.clock();
+/// # executor.block_on(async {
+///
+/// let reply = retry(timer, Retry::new(), |attempt| async move {
+///     if attempt < 2 { Err(503) } else { Ok("hello") }
+/// })
+/// .retry_if(|status| *status >= 500)
+/// .on_retry(|status, attempt, delay| println!("attempt {attempt}: {status}, waiting {delay:?}"))
+/// .await;
+/// assert_eq!(reply, Ok("hello"));
+/// # });
+/// ```
+///
+/// # Errors
+///
+/// The error of the last attempt.
+///
+/// # Cancel safety
+///
+/// Dropping it drops the running attempt, and starts no other.
+pub const fn retry<T, F, Fut, R, E>(
+    timer: T,
+    policy: Retry,
+    job: F,
+) -> Retrying<T, F, Fut, RetryAll<E>, NoHint<E>, NoHook<E>>
+where
+    T: Timer,
+    F: FnMut(u32) -> Fut,
+    Fut: Future<Output = Result<R, E>>,
+{
+    Retrying {
+        step: Step::Due,
+        attempt: 0,
+        timer,
+        policy,
+        job,
+        hooks: Hooks::new(),
+    }
+}
+
+pin_project! {
+    /// The future of [`retry`].
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Retrying<T: Timer, F, Fut, If, After, On> {
+        #[pin]
+        step: Step<Fut, T::Sleep>,
+        attempt: u32,
+        timer: T,
+        policy: Retry,
+        job: F,
+        hooks: Hooks<If, After, On>,
+    }
+}
+
+pin_project! {
+    #[project = StepProjection]
+    enum Step<Fut, Sleep> {
+        Due,
+        Running { #[pin] attempt: Fut },
+        BackingOff { #[pin] sleep: Sleep, has_yielded: bool },
+        Finished,
+    }
+}
+
+impl<T, F, Fut, R, E, If, After, On> Retrying<T, F, Fut, If, After, On>
+where
+    T: Timer,
+    Fut: Future<Output = Result<R, E>>,
+{
+    /// Retries only the errors for which `is_transient` is true. By default all are retried.
+    pub fn retry_if<New>(self, is_transient: New) -> Retrying<T, F, Fut, New, After, On>
+    where
+        New: FnMut(&E) -> bool,
+    {
+        self.map_hooks(|hooks| hooks.retry_if(is_transient))
+    }
+
+    /// Reads from an error how long the server asked to be left alone.
+    ///
+    /// The wait is then the longer of that and the policy's own. If the server asks for more than
+    /// [`Retry::max_delay`], its error is returned at once.
+    pub fn retry_after<New>(self, hint: New) -> Retrying<T, F, Fut, If, New, On>
+    where
+        New: FnMut(&E) -> Option<Duration>,
+    {
+        self.map_hooks(|hooks| hooks.retry_after(hint))
+    }
+
+    /// Calls `notify` before each wait, with the error, the number of the attempt that failed and
+    /// the length of the wait.
+    pub fn on_retry<New>(self, notify: New) -> Retrying<T, F, Fut, If, After, New>
+    where
+        New: FnMut(&E, u32, Duration),
+    {
+        self.map_hooks(|hooks| hooks.on_retry(notify))
+    }
+
+    fn map_hooks<NewIf, NewAfter, NewOn>(
+        self,
+        change: impl FnOnce(Hooks<If, After, On>) -> Hooks<NewIf, NewAfter, NewOn>,
+    ) -> Retrying<T, F, Fut, NewIf, NewAfter, NewOn> {
+        Retrying {
+            step: self.step,
+            attempt: self.attempt,
+            timer: self.timer,
+            policy: self.policy,
+            job: self.job,
+            hooks: change(self.hooks),
+        }
+    }
+}
+
+impl<T, F, Fut, R, E, If, After, On> Future for Retrying<T, F, Fut, If, After, On>
+where
+    T: Timer,
+    F: FnMut(u32) -> Fut,
+    Fut: Future<Output = Result<R, E>>,
+    If: FnMut(&E) -> bool,
+    After: FnMut(&E) -> Option<Duration>,
+    On: FnMut(&E, u32, Duration),
+{
+    type Output = Result<R, E>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        loop {
+            match this.step.as_mut().project() {
+                StepProjection::Due => this.step.set(Step::Running {
+                    attempt: (this.job)(*this.attempt),
+                }),
+                StepProjection::Running { attempt } => {
+                    let outcome = ready!(attempt.poll(cx));
+                    this.step.set(Step::Finished);
+                    let delay = outcome.as_ref().err().and_then(|error| {
+                        (this.hooks).decide(this.policy, error, *this.attempt, 0, this.timer.now())
+                    });
+                    let Some(delay) = delay else {
+                        return Poll::Ready(outcome);
+                    };
+                    *this.attempt += 1;
+                    this.step.set(Step::BackingOff {
+                        sleep: this.timer.sleep(delay),
+                        has_yielded: false,
+                    });
+                }
+                StepProjection::BackingOff { sleep, has_yielded } => {
+                    let had_yielded = core::mem::replace(has_yielded, true);
+                    ready!(sleep.poll(cx));
+                    this.step.set(Step::Due);
+                    // Or a job that fails at once, with no delay, would hog the executor.
+                    if !had_yielded {
+                        cx.waker().wake_by_ref();
+                        return Poll::Pending;
+                    }
+                }
+                StepProjection::Finished => panic!("`Retrying` polled after it finished"),
+            }
+        }
+    }
+}
+
+impl<T: Timer, F, Fut, If, After, On> fmt::Debug for Retrying<T, F, Fut, If, After, On> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Retrying")
+            .field("attempt", &self.attempt)
+            .field("policy", &self.policy)
+            .finish_non_exhaustive()
+    }
+}

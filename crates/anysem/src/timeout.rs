@@ -1,0 +1,110 @@
+//! A time limit on one future.
+
+use core::fmt;
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
+use core::time::Duration;
+
+use pin_project_lite::pin_project;
+
+use crate::Timer;
+
+/// Runs `job` for at most `limit`, counted from the first poll.
+///
+/// When time is up the job is dropped at once, with any permit it holds. A job that is ready in
+/// that same poll still wins, and one that is ready in its first poll never arms a timer. A job
+/// that blocks its thread cannot be interrupted.
+///
+/// ```
+/// use anysem::{Semaphore, timeout};
+/// # use anysem_testkit::{Executor, secs};
+/// # let executor = Executor::new();
+/// # let timer = executor.clock();
+/// # executor.block_on(async {
+///
+/// let none_free = Semaphore::new(0);
+/// assert!(timeout(timer, secs(5), none_free.acquire()).await.is_err());
+/// # });
+/// ```
+///
+/// # Errors
+///
+/// [`TimedOut`], if the job has not finished in time.
+///
+/// # Cancel safety
+///
+/// As safe as `job`, which is dropped with it.
+pub const fn timeout<T: Timer, F: Future>(timer: T, limit: Duration, job: F) -> Timeout<T, F> {
+    Timeout {
+        job: Some(job),
+        sleep: None,
+        timer,
+        limit,
+    }
+}
+
+pin_project! {
+    /// The future of [`timeout`].
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Timeout<T: Timer, F> {
+        #[pin]
+        job: Option<F>,
+        #[pin]
+        sleep: Option<T::Sleep>,
+        timer: T,
+        limit: Duration,
+    }
+}
+
+impl<T: Timer, F: Future> Future for Timeout<T, F> {
+    type Output = Result<F::Output, TimedOut>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let job = (this.job.as_mut().as_pin_mut()).expect("`Timeout` polled after it finished");
+        let first_poll_at = this.sleep.is_none().then(|| this.timer.now());
+        let outcome = match job.poll(cx) {
+            Poll::Ready(output) => Ok(output),
+            Poll::Pending => {
+                if let Some(began) = first_poll_at {
+                    let spent = this.timer.now().saturating_sub(began);
+                    let left = this.limit.saturating_sub(spent);
+                    this.sleep.set(Some(this.timer.sleep(left)));
+                }
+                let sleep = this.sleep.as_mut().as_pin_mut();
+                ready!(sleep.expect("armed in the first poll").poll(cx));
+                Err(TimedOut(()))
+            }
+        };
+        this.job.set(None);
+        this.sleep.set(None);
+        Poll::Ready(outcome)
+    }
+}
+
+impl<T: Timer, F> fmt::Debug for Timeout<T, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Timeout")
+            .field("limit", &self.limit)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A job did not finish within its [`timeout`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimedOut(());
+
+impl fmt::Display for TimedOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("timed out")
+    }
+}
+
+impl core::error::Error for TimedOut {}
+
+#[cfg(feature = "std")]
+impl From<TimedOut> for std::io::Error {
+    fn from(error: TimedOut) -> Self {
+        Self::new(std::io::ErrorKind::TimedOut, error)
+    }
+}
