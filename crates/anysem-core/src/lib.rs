@@ -1,2 +1,63 @@
-//! A fair async semaphore and mutex for any executor.
+//! A fair async semaphore and mutex that belong to no runtime and need no allocator.
+//!
+//! This crate holds all of anysem's `unsafe` code. Most users want the `anysem` crate, which
+//! re-exports everything here and adds a pool, retry, timeout, rate limit and channel.
+//!
+//! ```
+//! # futures_executor::block_on(async {
+//! use anysem_core::Semaphore;
+//!
+//! static UPLOADS: Semaphore = Semaphore::new(3);
+//!
+//! let permit = UPLOADS.acquire().await.unwrap();
+//! assert_eq!(UPLOADS.available_permits(), 2);
+//! drop(permit); // or return, `?`, a panic, a dropped task
+//! assert_eq!(UPLOADS.available_permits(), 3);
+//! # });
+//! ```
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `std` (default) | The `blocking_*` calls; a thread that must wait parks. Implies `alloc`. |
+//! | `alloc` | The `*_owned` calls, on targets that have `Arc`. |
+//! | `critical-section` | Without `std`, guards the waiter list with a critical section, so that interrupts may call in. Bare metal always does. |
+//! | `portable-atomic` | Chips without compare-and-swap. Use it with `critical-section`, unless your HAL sets `portable-atomic` up. |
+//! | `loom` | With `--cfg loom`, lets your loom models see through the semaphore. |
 #![no_std]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+#[cfg(feature = "alloc")]
+extern crate alloc;
+#[cfg(any(feature = "std", test))]
+extern crate std;
+
+#[cfg(not(any(target_has_atomic = "ptr", feature = "portable-atomic")))]
+compile_error!(
+    "this target has no compare-and-swap: add the features `portable-atomic` and \
+     `critical-section` to your anysem dependency"
+);
+
+mod acquire;
+mod engine;
+mod error;
+mod mutex;
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+mod owned;
+mod permit;
+mod request;
+mod semaphore;
+mod sync;
+mod unwind;
+
+pub use acquire::Acquire;
+pub use error::{AcquireError, TryAcquireError, TryLockError};
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+pub use mutex::owned::{LockOwned, OwnedMutexGuard};
+pub use mutex::{Lock, Mutex, MutexGuard};
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+pub use owned::{AcquireOwned, OwnedRequest, OwnedSemaphorePermit};
+pub use permit::SemaphorePermit;
+pub use request::Request;
+pub use semaphore::Semaphore;

@@ -1,0 +1,190 @@
+//! The acquire future: it queues, finishes, and cleans up wherever it is dropped.
+
+use core::fmt;
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker};
+
+use crate::engine::{Engine, Sleeper, State, Waiter};
+use crate::permit::{Handle, Permit};
+use crate::unwind::Finally;
+use crate::{AcquireError, Semaphore, SemaphorePermit};
+
+/// The one future behind every public acquire and lock.
+pub(crate) struct Acquiring<H: Handle> {
+    /// `None` once finished: the permit has the handle, and the waiter holds nothing.
+    handle: Option<H>,
+    waiter: Waiter,
+}
+
+impl<H: Handle> Acquiring<H> {
+    /// `weight` is at most `MAX_PERMITS`.
+    #[inline]
+    pub(crate) fn new(handle: H, weight: usize, priority: i8) -> Self {
+        Self {
+            handle: Some(handle),
+            waiter: Waiter::new(weight, priority),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_finished(&self) -> bool {
+        self.handle.is_none()
+    }
+
+    #[inline]
+    pub(crate) fn poll(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Permit<H>, AcquireError>> {
+        // SAFETY: `advance` passes this future's engine and pinned waiter, and `drop` keeps I4.
+        self.advance(|engine, waiter, state| unsafe { register(engine, waiter, state, cx.waker()) })
+    }
+
+    #[cfg(feature = "std")]
+    pub(crate) fn block(self) -> Result<Permit<H>, AcquireError> {
+        let finished = core::pin::pin!(self).advance(|engine, waiter, _| {
+            // SAFETY: a future that could still be moved is new. It is pinned now, and `drop`
+            // keeps I4.
+            unsafe { engine.enqueue(waiter, Sleeper::this_thread()) };
+            waiter.park_until_settled();
+            waiter.state()
+        });
+        match finished {
+            Poll::Ready(result) => result,
+            Poll::Pending => unreachable!("the waiter is settled"),
+        }
+    }
+
+    /// Finishes if it can. `wait` is called for an unsettled waiter, and returns its state after.
+    #[inline]
+    fn advance(
+        self: Pin<&mut Self>,
+        wait: impl FnOnce(&Engine, &Waiter, State) -> State,
+    ) -> Poll<Result<Permit<H>, AcquireError>> {
+        // SAFETY: nothing is moved but the handle, and the waiter is only borrowed as shared.
+        let Self {
+            ref mut handle,
+            ref waiter,
+        } = *unsafe { self.get_unchecked_mut() };
+        let engine = handle.as_ref().expect(FINISHED).engine();
+        let mut state = waiter.state();
+        if state == State::NEW && engine.word.try_take(waiter.weight).is_ok() {
+            let handle = handle.take().expect(FINISHED);
+            return Poll::Ready(Ok(Permit::new(handle, waiter.weight, false)));
+        }
+        if state == State::NEW || state == State::WAITING {
+            state = wait(engine, waiter, state);
+        }
+        if state == State::WAITING {
+            return Poll::Pending;
+        }
+        let count = if state == State::GRANTED {
+            waiter.weight
+        } else {
+            0
+        };
+        let permit = Permit::new(handle.take().expect(FINISHED), count, true);
+        // Only `close` dismisses a waiter. It fails a granted one too, whose permits go back here.
+        if permit.handle.engine().word.is_closed() {
+            return Poll::Ready(Err(AcquireError(())));
+        }
+        Poll::Ready(Ok(permit))
+    }
+
+    pub(crate) fn debug(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(name)
+            .field("permits", &self.waiter.weight)
+            .field("priority", &self.waiter.priority)
+            .finish_non_exhaustive()
+    }
+}
+
+const FINISHED: &str = "an acquire was polled after it had finished";
+
+/// Makes sure that `waker` is woken when `waiter` is settled. Returns the waiter's state after.
+///
+/// # Safety
+///
+/// The caller is the waiter's future, has just seen it `NEW` or `WAITING` as `state` says, always
+/// passes the same engine, and keeps I4.
+#[inline(never)]
+unsafe fn register(engine: &Engine, waiter: &Waiter, state: State, waker: &Waker) -> State {
+    // SAFETY: a waiter that is not new was enqueued, with a task's waker, by an earlier call.
+    unsafe {
+        if state == State::NEW {
+            engine.enqueue(waiter, Sleeper::task(waker));
+        } else if !waiter.will_wake(waker) {
+            engine.amend(waiter, Some(Sleeper::task(waker)));
+        }
+    }
+    waiter.state()
+}
+
+impl<H: Handle> Drop for Acquiring<H> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(handle) = &self.handle {
+            // SAFETY: this is the waiter's future and engine, and its last use of them.
+            unsafe { cancel(handle.engine(), &self.waiter) };
+        }
+    }
+}
+
+/// Takes `waiter` out of the queue, or gives back what it was granted.
+///
+/// # Safety
+///
+/// The caller is the waiter's unfinished future, passes its engine, and calls this once.
+#[inline(never)]
+unsafe fn cancel(engine: &Engine, waiter: &Waiter) {
+    // The grant may beat the removal, and then the removal may run a waker that panics.
+    let _refund = Finally(|| {
+        if waiter.state() == State::GRANTED {
+            engine.add(waiter.weight);
+        }
+    });
+    if waiter.state() == State::WAITING {
+        // SAFETY: a waiting waiter was enqueued, and only this call removes it.
+        unsafe { engine.amend(waiter, None) };
+    }
+}
+
+/// Makes a future of a public wrapper around [`Acquiring`], whose result `$finish` converts.
+macro_rules! acquire_future {
+    ([$($generics:tt)*] $name:ident $(<$($argument:tt),*>)? => $output:ty, $finish:expr) => {
+        impl<$($generics)*> Future for $name $(<$($argument),*>)? {
+            type Output = $output;
+
+            #[inline]
+            fn poll(
+                self: core::pin::Pin<&mut Self>,
+                cx: &mut core::task::Context<'_>,
+            ) -> core::task::Poll<$output> {
+                // SAFETY: the wrapper never moves its field, and has no `Drop` or `Unpin` of its own.
+                unsafe { self.map_unchecked_mut(|this| &mut this.0) }.poll(cx).map($finish)
+            }
+        }
+
+        impl<$($generics)*> futures_core::FusedFuture for $name $(<$($argument),*>)? {
+            fn is_terminated(&self) -> bool {
+                self.0.is_finished()
+            }
+        }
+
+        impl<$($generics)*> core::fmt::Debug for $name $(<$($argument),*>)? {
+            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+                self.0.debug(stringify!($name), f)
+            }
+        }
+    };
+}
+pub(crate) use acquire_future;
+
+/// The future of [`Semaphore::acquire`] and its kin. It joins the queue when first polled.
+#[must_use = "futures do nothing unless polled"]
+pub struct Acquire<'a>(pub(crate) Acquiring<&'a Semaphore>);
+
+acquire_future!(
+    ['a] Acquire<'a> => Result<SemaphorePermit<'a>, AcquireError>,
+    |result| result.map(SemaphorePermit)
+);

@@ -1,0 +1,127 @@
+//! Holding the list among interrupts: only inside a critical section, one waiter at a time.
+//!
+//! An interrupt cannot wait for the code that it interrupted, so it must never find the list held.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::task::Waker;
+
+use super::list::Held;
+use super::word::{Entry, QUEUED, Word};
+use super::{Engine, State, Waiter};
+use crate::unwind::{self, on_unwind};
+
+/// Nobody finds the list held, so nothing is ever posted.
+pub(super) struct Inbox;
+
+impl Inbox {
+    pub(super) const fn new() -> Self {
+        Self
+    }
+
+    pub(super) fn arriving(&self) -> usize {
+        0
+    }
+}
+
+/// Who sleeps on a waiter: always a task.
+pub(crate) struct Sleeper(Waker);
+
+impl Sleeper {
+    #[inline]
+    pub(crate) fn task(waker: &Waker) -> Self {
+        Self(waker.clone())
+    }
+
+    #[inline]
+    pub(super) fn will_wake(&self, waker: &Waker) -> bool {
+        self.0.will_wake(waker)
+    }
+}
+
+impl Engine {
+    #[inline]
+    fn with_list<R>(&self, work: impl FnOnce(&mut Held<'_>) -> R) -> R {
+        // SAFETY: the critical section is the lock (I3). It may nest, but no `work` comes back here.
+        critical_section::with(|_| work(&mut unsafe { self.list.assume_held() }))
+    }
+
+    /// Queues `waiter`, or settles it at once.
+    ///
+    /// # Safety
+    ///
+    /// The waiter is `NEW`, the caller is its future, and it keeps I4 even if this panics.
+    #[inline]
+    pub(crate) unsafe fn enqueue(&self, waiter: &Waiter, sleeper: Sleeper) {
+        // If it is not needed, the sleeper comes back out to be dropped (I9).
+        let entered = self.with_list(|list| {
+            match self.word.take_or_queue(waiter.weight, 0) {
+                Entry::Took => waiter.begin(State::GRANTED),
+                Entry::Closed => waiter.begin(State::DISMISSED),
+                // SAFETY: the caller vouches for the waiter.
+                Entry::Queued(word) => unsafe {
+                    waiter.arm(sleeper);
+                    list.push(waiter.into());
+                    return Ok(word);
+                },
+                Entry::Busy => unreachable!("no lock flag was given"),
+            }
+            Err(sleeper)
+        });
+        if let Ok(word) = entered {
+            self.serve(word);
+        }
+    }
+
+    /// Gives `waiter` a new sleeper, or with `None` removes it, unless it is settled first.
+    ///
+    /// # Safety
+    ///
+    /// The waiter was enqueued here and not removed, and the caller is its future.
+    pub(crate) unsafe fn amend(&self, waiter: &Waiter, mut spare: Option<Sleeper>) {
+        self.with_list(|list| {
+            // SAFETY: passed on to the caller.
+            unsafe { list.amend(waiter.into(), &mut spare) };
+            if list.len() == 0 {
+                // Relaxed: it hands nothing to anyone.
+                self.word.0.fetch_and(!QUEUED, Relaxed);
+            }
+        });
+        self.serve(self.word.peek());
+    }
+
+    /// Releases permits that came from the queue.
+    #[inline]
+    pub(crate) fn pass_on(&self, permits: usize) {
+        self.add(permits);
+    }
+
+    /// Serves whoever is due, now that this caller has changed the word to `word` (I7).
+    #[inline(never)]
+    pub(super) fn serve(&self, mut word: Word) {
+        while word.may_serve() {
+            let Some(Sleeper(waker)) = self.with_list(|list| self.settle_head(list)) else {
+                return;
+            };
+            on_unwind(|| unwind::wake(waker), || self.serve(self.word.peek()));
+            word = self.word.peek();
+        }
+    }
+
+    #[inline]
+    fn settle_head(&self, list: &mut Held<'_>) -> Option<Sleeper> {
+        let mut word = self.word.peek();
+        loop {
+            let due = list.due(word)?;
+            // Only another core can make this fail.
+            if self.word.spend(&mut word, due.permits, list.len() > 1) {
+                return list.settle_head(due.outcome);
+            }
+        }
+    }
+
+    /// Runs `look` on the list and serves whoever is due.
+    pub(super) fn visit(&self, look: impl FnOnce(&Held<'_>)) {
+        self.with_list(|list| look(list));
+        self.serve(self.word.peek());
+    }
+}

@@ -1,0 +1,171 @@
+//! The semaphore's workings: one atomic word, and a list of the waiters that live in futures.
+//!
+//! ```text
+//!   word:  [ signed count of permits | MAIL | OWNED | QUEUED | CLOSED ]
+//!
+//!   acquire ── nobody queued, enough permits ──> one compare-and-swap
+//!      ├────── list free ──> own it, link the waiter ───┐
+//!      └────── list owned ──> inbox ──> the owner links ┤
+//!                                                       v
+//!   release ──> add to the count ── QUEUED? ──> own the list: spend, publish; leave; wake
+//! ```
+//!
+//! | Flag | Meaning | Set by | Cleared by |
+//! | --- | --- | --- | --- |
+//! | `CLOSED` | Every acquire fails | `close` | nobody |
+//! | `QUEUED` | A waiter is linked or on its way | the waiter | the list's holder |
+//! | `OWNED` | A thread holds the list | that thread | that thread |
+//! | `MAIL` | The inbox needs a look | a sender | the list's holder |
+//!
+//! The list is held in one of two ways: by setting `OWNED` (`threads/`), or inside a critical
+//! section (`masked.rs`, which uses neither `OWNED` nor `MAIL`).
+//!
+//! # Invariants
+//!
+//! - **I1.** Every permit is in exactly one place: the count, a granted waiter, a guard, or the
+//!   call that is moving it. A negative count is debt. The count leaves `±MAX_PERMITS` only while
+//!   an overflowing release is being undone.
+//! - **I2.** `QUEUED` is set before a waiter is linked or posted, and is clear again before the
+//!   last waiter learns that it has left. While it is set, only the list's holder hands out permits.
+//! - **I3.** One thread at a time holds the list, and only it touches the links.
+//! - **I4.** A waiter in the list or the inbox is pinned, alive and `Waiting`. Its future does not
+//!   end before it is settled or removed.
+//! - **I5.** Storing a waiter's outcome is the holder's last access to it.
+//! - **I6.** A `Waiting` waiter owns one sleeper. Whoever unlinks the waiter moves the sleeper out.
+//!   It is overwritten only while the waiter's future is inside `amend`.
+//! - **I7.** Whoever may have made the head due looks at the list afterwards, or finds it `OWNED`.
+//!   The owner leaves only by a compare-and-swap on the word that it judged the head by, and comes
+//!   back if the head was due.
+//! - **I8.** The owner spends and leaves only from a word without `MAIL`, so it has first linked
+//!   every acquire that has returned `Pending`.
+//! - **I9.** No waker is cloned, woken or dropped while the list is held.
+
+mod list;
+mod waiter;
+mod word;
+
+#[cfg(any(
+    feature = "std",
+    not(any(target_os = "none", feature = "critical-section"))
+))]
+#[path = "threads/mod.rs"]
+mod access;
+#[cfg(not(any(
+    feature = "std",
+    not(any(target_os = "none", feature = "critical-section"))
+)))]
+#[path = "masked.rs"]
+mod access;
+
+use core::cell::Cell;
+use core::panic::{RefUnwindSafe, UnwindSafe};
+
+pub(crate) use access::Sleeper;
+pub(crate) use waiter::{State, Waiter};
+pub(crate) use word::MAX_PERMITS;
+
+use crate::sync::const_unless_loom;
+use crate::unwind::{is_unwinding, on_unwind};
+use access::Inbox;
+use list::List;
+use word::{AtomicWord, Word};
+
+pub(crate) struct Engine {
+    pub(crate) word: AtomicWord,
+    list: List,
+    inbox: Inbox,
+}
+
+// SAFETY: the list points at waiters that any thread may work on while it holds the list (I3, I4),
+// and sleepers are `Send`.
+unsafe impl Send for Engine {}
+// SAFETY: as above; everything else is atomic.
+unsafe impl Sync for Engine {}
+// Nothing panics while the list is held (I9).
+impl UnwindSafe for Engine {}
+impl RefUnwindSafe for Engine {}
+
+impl Engine {
+    const_unless_loom! {
+        #[track_caller]
+        pub(crate) const fn new(permits: usize) -> Self {
+            Self { word: AtomicWord::new(permits), list: List::new(), inbox: Inbox::new() }
+        }
+    }
+
+    pub(crate) fn queued(&self) -> usize {
+        self.list.len() + self.inbox.arriving()
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn add_one(&self) {
+        if let Some(word) = self.word.add_one() {
+            self.added_one(word);
+        }
+    }
+
+    /// The rest of `add_one`, when someone is queued or the count overflowed.
+    #[inline(never)]
+    #[track_caller]
+    fn added_one(&self, word: Word) {
+        if word.overflows() {
+            self.word.take_back_one();
+            overflowed();
+        } else {
+            self.serve(word);
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn add(&self, permits: usize) {
+        match permits {
+            0 => {}
+            1 => self.add_one(),
+            _ => match self.word.add(permits) {
+                Some(word) => self.serve(word),
+                None => overflowed(),
+            },
+        }
+    }
+
+    /// Adds as many of `permits` as waiters can use or as fit under `cap`; returns how many.
+    pub(crate) fn add_up_to(&self, permits: usize, cap: usize) -> usize {
+        let left = Cell::new(permits);
+        on_unwind(|| self.pour(&left, cap), || self.pour(&left, cap));
+        permits - left.get()
+    }
+
+    fn pour(&self, left: &Cell<usize>, cap: usize) {
+        let fill = |level: usize| {
+            let (added, word) = self.word.add_up_to(left.get(), level);
+            left.set(left.get() - added);
+            word
+        };
+        // The head's share is not free, so it may pass the cap. Only the list knows that share.
+        let mut head_was_served = true;
+        while head_was_served && left.get() > 0 && self.word.peek().has_live_waiters() {
+            head_was_served = false;
+            self.visit(|list| {
+                if let Some(weight) = list.head_weight() {
+                    head_was_served = fill(weight).covers(weight);
+                }
+            });
+        }
+        self.serve(fill(cap));
+    }
+
+    pub(crate) fn close(&self) {
+        self.serve(self.word.close());
+    }
+}
+
+#[cold]
+#[track_caller]
+fn overflowed() {
+    // A second panic would abort. The permits that did not fit are gone either way.
+    assert!(
+        is_unwinding(),
+        "a semaphore cannot hold more than MAX_PERMITS permits"
+    );
+}

@@ -1,0 +1,156 @@
+//! A waiter: the part of an acquire future that other threads reach through the list.
+
+use core::marker::PhantomPinned;
+use core::mem::MaybeUninit;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::task::Waker;
+
+use super::Sleeper;
+use crate::sync::atomic::AtomicU8;
+use crate::sync::{Cell, UnsafeCell};
+
+/// Where a waiter is in its life. It only moves down this list.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct State(u8);
+
+impl State {
+    /// Known to nobody but its future.
+    pub(crate) const NEW: Self = Self(0);
+    /// In the list or the inbox.
+    pub(crate) const WAITING: Self = Self(1);
+    /// Settled, and holding its permits.
+    pub(crate) const GRANTED: Self = Self(2);
+    /// Settled, with nothing.
+    pub(crate) const DISMISSED: Self = Self(3);
+}
+
+pub(super) type Link = Cell<Option<NonNull<Waiter>>>;
+
+pub(crate) struct Waiter {
+    pub(crate) weight: usize,
+    pub(crate) priority: i8,
+    state: AtomicU8,
+    /// Moving it out only reads it, so the future may compare wakers at the same time (I6).
+    sleeper: UnsafeCell<MaybeUninit<Sleeper>>,
+    /// The ring of one priority. In the inbox, `next` is the chain.
+    pub(super) next: Link,
+    pub(super) previous: Link,
+    /// Lower priorities, if this waiter leads its ring.
+    pub(super) children: [Link; 2],
+    /// Also tells the compiler that `&mut` to the enclosing future is not exclusive.
+    _pinned: PhantomPinned,
+}
+
+// SAFETY: the cells are used only under I3 and I6, whichever thread has the future, and a sleeper
+// is `Send`.
+unsafe impl Send for Waiter {}
+// SAFETY: as above; outside the engine, a shared reference reaches only constants and `state`.
+unsafe impl Sync for Waiter {}
+
+impl Waiter {
+    #[inline]
+    pub(crate) fn new(weight: usize, priority: i8) -> Self {
+        Self {
+            weight,
+            priority,
+            state: AtomicU8::new(State::NEW.0),
+            sleeper: UnsafeCell::new(MaybeUninit::uninit()),
+            next: Cell::new(None),
+            previous: Cell::new(None),
+            children: [Cell::new(None), Cell::new(None)],
+            _pinned: PhantomPinned,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> State {
+        // Pairs with `settle`.
+        State(self.state.load(Acquire))
+    }
+
+    /// Sets the state of a waiter that no other thread knows of yet.
+    #[inline]
+    pub(super) fn begin(&self, state: State) {
+        // Relaxed: linking or posting the waiter publishes it.
+        self.state.store(state.0, Relaxed);
+    }
+
+    /// Makes the waiter `WAITING`, ready to be linked or posted.
+    ///
+    /// # Safety
+    ///
+    /// The waiter is `NEW`, and the caller is its future.
+    #[inline]
+    pub(super) unsafe fn arm(&self, sleeper: Sleeper) {
+        // SAFETY: no other thread knows of a new waiter.
+        self.sleeper
+            .with_mut(|cell| unsafe { cell.write(MaybeUninit::new(sleeper)) });
+        self.begin(State::WAITING);
+    }
+
+    /// Whether the sleeper that the waiter was last given is `waker`.
+    ///
+    /// # Safety
+    ///
+    /// The waiter was armed with a task's waker, and the caller is its future.
+    #[inline]
+    pub(crate) unsafe fn will_wake(&self, waker: &Waker) -> bool {
+        // SAFETY: the cell was filled, and is not written outside `amend` (I6). The waker may have
+        // been moved out and spent by now, but only its two addresses are compared.
+        self.sleeper
+            .with(|cell| unsafe { (*cell).assume_init_ref() }.will_wake(waker))
+    }
+
+    /// # Safety
+    ///
+    /// The waiter is `WAITING`, and the caller has just unlinked it or will give it a new sleeper.
+    #[inline]
+    pub(super) unsafe fn take_sleeper(&self) -> Sleeper {
+        // SAFETY: by I6 the cell holds a sleeper, and this is the one move out of it.
+        self.sleeper
+            .with(|cell| unsafe { (*cell).assume_init_read() })
+    }
+
+    /// # Safety
+    ///
+    /// The waiter is `WAITING`, the caller holds the list, and the future is inside `amend`.
+    pub(super) unsafe fn swap_sleeper(&self, other: &mut Sleeper) {
+        // SAFETY: by I6 the cell holds a sleeper. Only the list's holder and the future read it.
+        self.sleeper
+            .with_mut(|cell| core::mem::swap(unsafe { (*cell).assume_init_mut() }, other));
+    }
+
+    /// Tells the waiter its outcome, and returns whom to wake.
+    ///
+    /// Takes a pointer, since the waiter may be freed before this returns (I5).
+    ///
+    /// # Safety
+    ///
+    /// The waiter is `WAITING`, and the caller has taken it out of the list or the inbox.
+    #[inline]
+    pub(super) unsafe fn settle(waiter: NonNull<Self>, outcome: State) -> Sleeper {
+        // SAFETY: a waiting waiter is alive (I4) up to the store, which borrows the atomic alone.
+        unsafe {
+            let sleeper = waiter.as_ref().take_sleeper();
+            // Pairs with `state`. Publishes the releasers' writes, and that the waiter is let go.
+            (*waiter.as_ptr()).state.store(outcome.0, Release);
+            sleeper
+        }
+    }
+}
+
+/// Freeing is a write that loom cannot see. This shows it one, to race with any late access.
+#[cfg(all(loom, feature = "loom"))]
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        if crate::unwind::is_unwinding() {
+            return;
+        }
+        self.sleeper.with_mut(|_| ());
+        let [low, high] = &self.children;
+        for link in [&self.next, &self.previous, low, high] {
+            link.set(None);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Permits: guards that give back what they hold when dropped.
+
+use core::{fmt, ptr};
+
+use crate::engine::Engine;
+use crate::{Semaphore, TryAcquireError};
+
+/// A borrowed or shared way to a semaphore or mutex. It leads to the same engine every time.
+pub(crate) trait Handle: Clone {
+    fn engine(&self) -> &Engine;
+}
+
+/// The one guard behind every public permit and mutex guard.
+pub(crate) struct Permit<H: Handle> {
+    pub(crate) handle: H,
+    /// The number of permits, above one bit that says whether they were waited for. If so, others
+    /// probably wait too, and the release goes straight to the list.
+    packed: usize,
+}
+
+impl<H: Handle> Permit<H> {
+    const ONE_UNQUEUED: usize = 1 << 1;
+
+    /// Guards `count` permits that the caller has taken.
+    #[inline]
+    pub(crate) fn new(handle: H, count: usize, queued: bool) -> Self {
+        let packed = (count << 1) | usize::from(queued);
+        Self { handle, packed }
+    }
+
+    /// `count` is at most `MAX_PERMITS`.
+    #[inline]
+    pub(crate) fn try_acquire(handle: H, count: usize) -> Result<Self, TryAcquireError> {
+        let word = &handle.engine().word;
+        match word.try_take(count) {
+            Ok(()) => Ok(Self::new(handle, count, false)),
+            // The second look is the one that synchronises with `close`.
+            Err(seen) if seen.is_closed() && word.is_closed() => Err(TryAcquireError::Closed),
+            Err(_) => Err(TryAcquireError::NoPermits),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn count(&self) -> usize {
+        self.packed >> 1
+    }
+
+    #[inline]
+    pub(crate) fn forget(mut self) {
+        self.packed = 0;
+    }
+
+    #[track_caller]
+    pub(crate) fn merge(&mut self, other: Self) {
+        assert!(
+            ptr::eq(self.handle.engine(), other.handle.engine()),
+            "merging permits from different semaphore instances"
+        );
+        let sum = self.packed.checked_add(other.count() << 1);
+        self.packed = sum.expect("number of permits overflowed");
+        other.forget();
+    }
+
+    pub(crate) fn split(&mut self, count: usize) -> Option<Self> {
+        (count <= self.count()).then(|| {
+            self.packed -= count << 1;
+            Self::new(self.handle.clone(), count, false)
+        })
+    }
+
+    pub(crate) fn debug(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(name)
+            .field("permits", &self.count())
+            .finish_non_exhaustive()
+    }
+}
+
+impl<H: Handle> Drop for Permit<H> {
+    #[inline]
+    fn drop(&mut self) {
+        let engine = self.handle.engine();
+        match self.packed {
+            Self::ONE_UNQUEUED => engine.add_one(),
+            0 | 1 => {}
+            packed if packed & 1 == 1 => engine.pass_on(self.count()),
+            _ => engine.add(self.count()),
+        }
+    }
+}
+
+/// Permits from a borrowed [`Semaphore`]. Dropping this gives them back.
+///
+/// # Panics
+///
+/// The drop panics if the semaphore would pass [`Semaphore::MAX_PERMITS`].
+#[must_use = "dropping a permit gives it back at once"]
+#[clippy::has_significant_drop]
+pub struct SemaphorePermit<'a>(pub(crate) Permit<&'a Semaphore>);
+
+impl<'a> SemaphorePermit<'a> {
+    /// Keeps the permits out of the semaphore for good.
+    #[inline]
+    pub fn forget(self) {
+        self.0.forget();
+    }
+
+    /// Moves the permits of `other` into this guard.
+    ///
+    /// # Panics
+    ///
+    /// If they come from another semaphore, or the sum passes `isize::MAX`.
+    #[track_caller]
+    pub fn merge(&mut self, other: Self) {
+        self.0.merge(other.0);
+    }
+
+    /// Moves `n` permits into a new guard, or returns `None` if this one holds fewer.
+    pub fn split(&mut self, n: usize) -> Option<Self> {
+        self.0.split(n).map(Self)
+    }
+
+    /// The semaphore that the permits come from.
+    #[inline]
+    pub fn semaphore(&self) -> &'a Semaphore {
+        self.0.handle
+    }
+
+    /// How many permits this guard holds.
+    #[inline]
+    pub fn num_permits(&self) -> usize {
+        self.0.count()
+    }
+}
+
+impl fmt::Debug for SemaphorePermit<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.debug("SemaphorePermit", f)
+    }
+}

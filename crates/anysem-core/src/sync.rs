@@ -1,0 +1,67 @@
+//! The primitives underneath: loom's in a model, the machine's otherwise.
+
+#[cfg(all(loom, feature = "loom"))]
+pub(crate) use loom::{
+    cell::{Cell, UnsafeCell},
+    sync::atomic,
+};
+#[cfg(not(all(loom, feature = "loom")))]
+pub(crate) use real::{Cell, UnsafeCell, atomic};
+
+#[cfg(not(all(loom, feature = "loom")))]
+mod real {
+    pub(crate) use core::cell::Cell;
+    #[cfg(not(feature = "portable-atomic"))]
+    pub(crate) use core::sync::atomic;
+    #[cfg(feature = "portable-atomic")]
+    pub(crate) use portable_atomic as atomic;
+
+    /// `core`'s cell with the interface of loom's.
+    pub(crate) struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
+
+    impl<T> UnsafeCell<T> {
+        pub(crate) const fn new(value: T) -> Self {
+            Self(core::cell::UnsafeCell::new(value))
+        }
+
+        pub(crate) fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+            read(self.0.get())
+        }
+
+        pub(crate) fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+            write(self.0.get())
+        }
+    }
+}
+
+#[cfg(all(feature = "std", loom, feature = "loom"))]
+pub(crate) use loom::thread;
+#[cfg(all(feature = "std", not(all(loom, feature = "loom"))))]
+pub(crate) use std::thread;
+
+/// Without `std` there is nothing to park on, so parking spins.
+#[cfg(not(any(feature = "std", target_os = "none", feature = "critical-section")))]
+pub(crate) mod thread {
+    pub(crate) use core::hint::spin_loop as park;
+
+    pub(crate) struct Thread;
+
+    impl Thread {
+        pub(crate) fn unpark(&self) {}
+    }
+
+    pub(crate) fn current() -> Thread {
+        Thread
+    }
+}
+
+/// Declares a `const fn` that is a plain `fn` under loom, whose constructors are not `const`.
+macro_rules! const_unless_loom {
+    ($(#[$attribute:meta])* $visibility:vis const fn $($rest:tt)*) => {
+        #[cfg(not(all(loom, feature = "loom")))]
+        $(#[$attribute])* $visibility const fn $($rest)*
+        #[cfg(all(loom, feature = "loom"))]
+        $(#[$attribute])* $visibility fn $($rest)*
+    };
+}
+pub(crate) use const_unless_loom;
