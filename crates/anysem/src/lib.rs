@@ -13,6 +13,7 @@ mod retry;
 mod runtime;
 mod timeout;
 
+pub use anysem_core::*;
 pub use rate::Rate;
 pub use retry::{Retry, Retrying, retry};
 pub use runtime::{Spawn, Timer};
