@@ -7,14 +7,20 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+pub mod channel;
 mod lock;
 mod rate;
 mod retry;
 mod runtime;
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+mod serial_queue;
 mod timeout;
 
 pub use anysem_core::*;
-pub use rate::Rate;
+pub use rate::{CostTooHigh, Rate, RateLimiter};
 pub use retry::{Retry, Retrying, retry};
 pub use runtime::{Spawn, Timer};
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+pub use serial_queue::{Enqueued, SerialQueue};
 pub use timeout::{TimedOut, Timeout, timeout};

@@ -1,6 +1,12 @@
 //! Rate limiting: what a rate means, and a limiter that keeps to one.
 
+mod limiter;
+mod schedule;
+mod window;
+
 use core::time::Duration;
+
+pub use limiter::{CostTooHigh, RateLimiter};
 
 /// How many tokens may be spent in a period. A start costs one token unless it says otherwise.
 ///

@@ -1,6 +1,11 @@
 //! Retry, timeout, rate, batches, `SerialQueue` and the channel, on a virtual clock.
 
+mod channel;
+mod rate;
+mod rate_properties;
 mod retry;
+mod serial_queue;
+mod timeout;
 
 use std::panic::{UnwindSafe, catch_unwind};
 

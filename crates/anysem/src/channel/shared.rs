@@ -1,0 +1,150 @@
+//! The buffer, between two semaphores that do all the waiting.
+//!
+//! A value stays in the buffer until the poll that returns it, and a waiter holds nothing but a
+//! permit. That is why dropping a waiter loses nothing.
+
+use alloc::collections::VecDeque;
+use alloc::sync::Arc;
+use core::ops::Deref;
+use core::{fmt, mem};
+
+use anysem_core::Semaphore;
+
+use super::SendError;
+use crate::lock::Lock;
+
+pub(super) struct Shared<T> {
+    buffer: Lock<Buffer<T>>,
+    /// A permit for each value that is not yet promised to a receiver. Once it is closed,
+    /// receivers take what is left without one.
+    pub(super) values: Arc<Semaphore>,
+    /// A permit for each free place. An unbounded channel does not count them.
+    pub(super) room: Semaphore,
+    capacity: Option<usize>,
+}
+
+struct Buffer<T> {
+    values: VecDeque<T>,
+    is_closed: bool,
+    /// How many handles each [`Side`] has.
+    handles: [usize; 2],
+}
+
+pub(super) fn open<T>(capacity: Option<usize>) -> (Handle<T>, Handle<T>) {
+    let shared = Arc::new(Shared {
+        buffer: Lock::new(Buffer {
+            values: VecDeque::new(),
+            is_closed: false,
+            handles: [0; 2],
+        }),
+        values: Arc::new(Semaphore::new(0)),
+        room: Semaphore::new(capacity.unwrap_or(0)),
+        capacity,
+    });
+    (
+        Handle::new(&shared, Side::Sending),
+        Handle::new(&shared, Side::Receiving),
+    )
+}
+
+impl<T> Shared<T> {
+    pub(super) fn push(&self, value: T) -> Result<(), SendError<T>> {
+        self.buffer.with(|buffer| {
+            if buffer.is_closed {
+                return Err(SendError(value));
+            }
+            buffer.values.push_back(value);
+            Ok(())
+        })?;
+        self.values.add_permits(1);
+        Ok(())
+    }
+
+    /// The caller has used up a permit of `values`, or has seen it closed.
+    pub(super) fn pop(&self) -> Option<T> {
+        let value = self.buffer.with(|buffer| buffer.values.pop_front())?;
+        if self.capacity.is_some() {
+            self.room.add_permits(1);
+        }
+        Some(value)
+    }
+
+    pub(super) fn close(&self) {
+        // The buffer first: a receiver that sees `values` closed relies on nothing more arriving.
+        self.buffer.with(|buffer| buffer.is_closed = true);
+        self.values.close();
+        self.room.close();
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.buffer.with(|buffer| buffer.is_closed)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.buffer.with(|buffer| buffer.values.len())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Sending,
+    Receiving,
+}
+
+/// A counted reference from one side. The last of either side closes the channel.
+pub(super) struct Handle<T> {
+    shared: Arc<Shared<T>>,
+    side: Side,
+}
+
+impl<T> Handle<T> {
+    fn new(shared: &Arc<Shared<T>>, side: Side) -> Self {
+        shared
+            .buffer
+            .with(|buffer| buffer.handles[side as usize] += 1);
+        Self {
+            shared: Arc::clone(shared),
+            side,
+        }
+    }
+
+    pub(super) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(name)
+            .field("len", &self.len())
+            .field("capacity", &self.capacity)
+            .field("is_closed", &self.is_closed())
+            .finish()
+    }
+}
+
+impl<T> Clone for Handle<T> {
+    fn clone(&self) -> Self {
+        Self::new(&self.shared, self.side)
+    }
+}
+
+impl<T> Deref for Handle<T> {
+    type Target = Shared<T>;
+
+    fn deref(&self) -> &Shared<T> {
+        &self.shared
+    }
+}
+
+impl<T> Drop for Handle<T> {
+    fn drop(&mut self) {
+        let was_last = self.buffer.with(|buffer| {
+            let handles = &mut buffer.handles[self.side as usize];
+            *handles -= 1;
+            *handles == 0
+        });
+        if !was_last {
+            return;
+        }
+        self.close();
+        if self.side == Side::Receiving {
+            // Nobody can receive these now, and one may hold the sender of a reply that is awaited.
+            drop(self.buffer.with(|buffer| mem::take(&mut buffer.values)));
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Jobs one at a time, in the order they were handed in.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::fmt;
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker, ready};
+
+use anysem_core::{AcquireOwned, OwnedSemaphorePermit, Semaphore};
+use pin_project_lite::pin_project;
+
+/// Runs jobs one at a time, in the order of the calls to [`enqueue`](Self::enqueue). Clones share
+/// one line.
+///
+/// ```
+/// use anysem::SerialQueue;
+/// use futures_util::future::join3;
+/// use std::cell::RefCell;
+///
+/// # anysem_testkit::Executor::new().block_on(async {
+/// let (queue, log) = (SerialQueue::new(), RefCell::new(String::new()));
+/// let a = queue.enqueue(async { log.borrow_mut().push('a') });
+/// let b = queue.enqueue(async { log.borrow_mut().push('b') });
+/// let c = queue.enqueue(async { log.borrow_mut().push('c') });
+/// join3(c, b, a).await;
+/// assert_eq!(log.into_inner(), "abc");
+/// # });
+/// ```
+#[derive(Clone, Debug)]
+pub struct SerialQueue {
+    turn: Arc<Semaphore>,
+}
+
+impl SerialQueue {
+    /// An empty queue.
+    pub fn new() -> Self {
+        Self {
+            turn: Arc::new(Semaphore::new(1)),
+        }
+    }
+
+    /// Puts `job` in line. The returned future runs it in its turn and gives its output.
+    ///
+    /// # Fairness
+    ///
+    /// The place is taken now, not on the first poll. So a future that is kept but not polled holds
+    /// up those behind it, and a job that awaits a later job of its own queue waits for ever.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future drops the job, begun or not, and lets the next one go.
+    pub fn enqueue<F: Future>(&self, job: F) -> Enqueued<F> {
+        let acquire = Box::pin(Arc::clone(&self.turn).acquire_owned());
+        let mut place = Place::Waiting(acquire);
+        // An acquire joins the line in its first poll. The real waker comes with the next one.
+        let _ = place.poll_turn(&mut Context::from_waker(Waker::noop()));
+        Enqueued {
+            job: Some(job),
+            place,
+        }
+    }
+
+    /// How many jobs are unfinished, the running one included. It is exact unless another thread
+    /// is changing the queue at that moment.
+    pub fn len(&self) -> usize {
+        self.turn.queued() + usize::from(self.turn.available_permits() == 0)
+    }
+
+    /// Whether every job has finished.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+impl Default for SerialQueue {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[derive(Debug)]
+enum Place {
+    Waiting(Pin<Box<AcquireOwned>>),
+    First { _turn: OwnedSemaphorePermit },
+    Left,
+}
+
+impl Place {
+    fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if let Self::Waiting(acquire) = self {
+            let _turn = ready!(acquire.as_mut().poll(cx)).expect("the queue is never closed");
+            *self = Self::First { _turn };
+        }
+        Poll::Ready(())
+    }
+}
+
+pin_project! {
+    /// The future of [`SerialQueue::enqueue`].
+    #[must_use = "dropping it gives up the job's place in line"]
+    pub struct Enqueued<F> {
+        // Declared first, so that the job is gone before the next one may start.
+        #[pin]
+        job: Option<F>,
+        place: Place,
+    }
+}
+
+impl<F: Future> Future for Enqueued<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let mut this = self.project();
+        ready!(this.place.poll_turn(cx));
+        let job = (this.job.as_mut().as_pin_mut()).expect("`Enqueued` polled after it finished");
+        let output = ready!(job.poll(cx));
+        this.job.set(None);
+        *this.place = Place::Left;
+        Poll::Ready(output)
+    }
+}
+
+impl<F> fmt::Debug for Enqueued<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Enqueued")
+            .field("place", &self.place)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,80 @@
+//! tokio's cooperative budget, paused clock and shutdown.
+
+use std::future::pending;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anysem::{Rate, RateLimiter, Semaphore, Spawn, Timer, timeout};
+use anysem_testkit::{CountingWaker, ms, secs};
+use anysem_tokio::{Tokio, cooperative};
+use tokio::task::coop::{consume_budget, has_budget_remaining};
+
+use crate::Runtime;
+
+#[tokio::test]
+async fn an_acquire_polled_with_its_budget_spent_keeps_its_place() {
+    let (semaphore, waker) = (Semaphore::new(0), CountingWaker::new());
+    let mut a = pin!(cooperative(semaphore.acquire()));
+    let mut b = pin!(cooperative(semaphore.acquire()));
+    while has_budget_remaining() {
+        consume_budget().await;
+    }
+    assert!(waker.poll(a.as_mut()).is_pending());
+    tokio::task::yield_now().await;
+    assert!(has_budget_remaining());
+    assert!(waker.poll(b.as_mut()).is_pending());
+
+    semaphore.add_permits(1);
+    assert!(waker.poll(b.as_mut()).is_pending());
+    assert!(waker.poll(a.as_mut()).is_ready());
+}
+
+#[tokio::test]
+async fn a_loop_over_free_permits_lets_other_tasks_run() {
+    let semaphore = Arc::new(Semaphore::new(1));
+    let own = semaphore.clone();
+    let looping = Tokio.spawn(async move {
+        for _ in 0..10_000 {
+            drop(cooperative(own.acquire()).await?);
+        }
+        Ok::<_, anysem::AcquireError>(())
+    });
+    let _closing = Tokio.spawn(async move { semaphore.close() });
+    assert!(looping.await.is_err());
+}
+
+#[tokio::test]
+async fn a_job_that_always_spends_the_budget_still_times_out() {
+    let greedy = async {
+        loop {
+            consume_budget().await;
+        }
+    };
+    assert!(timeout(Tokio, ms(5), greedy).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_paused_clock_is_followed_exactly() {
+    let (limiter, began) = (RateLimiter::new(Tokio, Rate::per_minute(1)), Tokio.now());
+    for minute in 0..5 {
+        limiter.acquire().await;
+        assert_eq!(Tokio.now() - began, secs(60 * minute));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_longest_sleep_outlasts_the_paused_clock() {
+    let mut sleep = pin!(Tokio.sleep(Duration::MAX));
+    for _ in 0..40 {
+        let year = secs(365 * 24 * 60 * 60);
+        assert!(timeout(Tokio, year, sleep.as_mut()).await.is_err());
+    }
+}
+
+#[test]
+#[should_panic = "runtime shut down"]
+fn a_task_that_outlived_its_runtime_says_so() {
+    let [task] = Tokio.block_on(async { [Tokio.spawn(pending::<()>())] });
+    smol::block_on(task);
+}
