@@ -7,9 +7,13 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+#[macro_use]
+mod macros;
+
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 pub mod channel;
 mod lock;
+pub mod pool;
 mod rate;
 mod retry;
 mod runtime;
@@ -18,6 +22,9 @@ mod serial_queue;
 mod timeout;
 
 pub use anysem_core::*;
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+pub use pool::SharedPool;
+pub use pool::{Pool, Slot};
 pub use rate::{CostTooHigh, Rate, RateLimiter};
 pub use retry::{Retry, Retrying, retry};
 pub use runtime::{Spawn, Timer};

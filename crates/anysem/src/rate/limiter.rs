@@ -46,10 +46,10 @@ pub struct RateLimiter<T> {
     schedule: Lock<Schedule>,
 }
 
-macro_rules! define_new {
-    ($($constness:ident)?) => {
+impl<T> RateLimiter<T> {
+    const_unless_loom! {
         /// A limiter that has spent nothing yet, so the first start goes at once.
-        pub $($constness)? fn new(timer: T, rate: Rate) -> Self {
+        pub fn new(timer: T, rate: Rate) -> Self {
             Self {
                 timer,
                 turn: Semaphore::new(1),
@@ -57,14 +57,7 @@ macro_rules! define_new {
                 schedule: Lock::new(Schedule::new(rate)),
             }
         }
-    };
-}
-
-impl<T> RateLimiter<T> {
-    #[cfg(not(all(loom, feature = "loom")))]
-    define_new!(const);
-    #[cfg(all(loom, feature = "loom"))]
-    define_new!();
+    }
 
     /// The rate in force.
     pub fn rate(&self) -> Rate {

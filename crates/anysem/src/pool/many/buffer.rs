@@ -1,0 +1,157 @@
+//! Drives an engine as a stream, and bounds how far it runs ahead of the consumer.
+
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use core::ops::ControlFlow;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+use futures_core::Stream;
+use pin_project_lite::pin_project;
+
+use super::engine::{Engine, Launcher, POLLS_PER_YIELD, Sink, Stop};
+use crate::pool::PoolRef;
+use crate::pool::owned::BoxedWait;
+
+/// The order in which outputs are yielded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Order {
+    /// That of the input, with the pool's limit as the window.
+    Input,
+    /// That of the input, with this window.
+    InputWithin(usize),
+    Completion,
+}
+
+impl Order {
+    #[track_caller]
+    pub(super) fn input_within(window: usize) -> Self {
+        assert!(window > 0, "the window must be at least 1");
+        Self::InputWithin(window)
+    }
+}
+
+pub(super) struct Outputs<T> {
+    pub(super) order: Order,
+    /// The pool's limit when the stream was last polled.
+    limit: usize,
+    /// An entry for each job started and not yet yielded, in the order of yielding.
+    entries: VecDeque<Option<T>>,
+    filled: usize,
+    /// The position of the first entry. It wraps, since a stream may have no end.
+    yielded: usize,
+}
+
+impl<T> Sink<T> for Outputs<T> {
+    fn has_room(&self) -> bool {
+        let ahead = self.entries.len();
+        match self.order {
+            Order::Input => ahead < self.limit,
+            Order::InputWithin(window) => ahead < window,
+            // Slots are the only bound, until the consumer falls behind.
+            Order::Completion => {
+                self.filled == 0 || (ahead < self.limit && self.filled < POLLS_PER_YIELD)
+            }
+        }
+    }
+
+    fn reserve(&mut self) -> usize {
+        self.entries.push_back(None);
+        self.yielded.wrapping_add(self.entries.len() - 1)
+    }
+
+    fn accept(&mut self, position: usize, output: T) -> ControlFlow<()> {
+        let entry = match self.order {
+            Order::Input | Order::InputWithin(_) => position.wrapping_sub(self.yielded),
+            Order::Completion => self.filled,
+        };
+        self.entries[entry] = Some(output);
+        self.filled += 1;
+        ControlFlow::Continue(())
+    }
+}
+
+impl<T> Outputs<T> {
+    fn pop(&mut self) -> Option<T> {
+        let output = self.entries.front_mut()?.take()?;
+        self.entries.pop_front();
+        self.filled -= 1;
+        self.yielded = self.yielded.wrapping_add(1);
+        Some(output)
+    }
+}
+
+pin_project! {
+    pub(crate) struct Buffer<'a, S, Item, Job, L, T> {
+        #[pin]
+        engine: Option<Engine<S, Item, Job, L>>,
+        pub(super) outputs: Outputs<T>,
+        pool: PoolRef<'a>,
+        // A stream with a full window is not in line, so no slot would tell it of a new limit.
+        limit_changed: Option<BoxedWait<'a, ()>>,
+    }
+}
+
+impl<'a, S, Item, Job, L, T> Buffer<'a, S, Item, Job, L, T> {
+    pub(crate) fn new(pool: PoolRef<'a>, order: Order, source: S, launcher: L) -> Self {
+        Self {
+            engine: Some(Engine::new(source, launcher)),
+            outputs: Outputs {
+                order,
+                limit: 0,
+                entries: VecDeque::new(),
+                filled: 0,
+                yielded: 0,
+            },
+            pool,
+            limit_changed: None,
+        }
+    }
+
+    pub(crate) fn is_terminated(&self) -> bool {
+        self.engine.is_none() && self.outputs.entries.is_empty()
+    }
+}
+
+impl<S, Item, Job, L, T> Stream for Buffer<'_, S, Item, Job, L, T>
+where
+    S: Stream<Item = Item>,
+    L: Launcher<Item, Job, Output = T>,
+{
+    type Item = T;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        let mut this = self.project();
+        let Some(mut engine) = this.engine.as_mut().as_pin_mut() else {
+            return Poll::Ready(this.outputs.pop());
+        };
+        let limit = this.pool.limit();
+        if limit != this.outputs.limit {
+            this.outputs.limit = limit;
+            *this.limit_changed = None;
+        }
+        match engine.as_mut().drive(cx, this.outputs) {
+            Stop::Finished => {
+                this.engine.set(None);
+                return Poll::Ready(this.outputs.pop());
+            }
+            Stop::Yielded => return Poll::Pending,
+            Stop::Stalled => {}
+        }
+        if let Some(output) = this.outputs.pop() {
+            engine.launcher().consumer_leaves();
+            return Poll::Ready(Some(output));
+        }
+        if this.outputs.order == Order::Input && !this.outputs.has_room() {
+            let changed = this.limit_changed.get_or_insert_with(|| {
+                let pool = this.pool.clone();
+                Box::pin(async move { pool.limit_changed.until(|| pool.limit() != limit).await })
+            });
+            if changed.as_mut().poll(cx).is_ready() {
+                *this.limit_changed = None;
+                cx.waker().wake_by_ref();
+            }
+        }
+        Poll::Pending
+    }
+}

@@ -1,0 +1,188 @@
+//! The loop behind every map and stream: pull an item, start its job, poll the jobs that were
+//! woken, and hand on their outputs.
+
+use core::ops::ControlFlow::{self, Break, Continue};
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+use futures_core::Stream;
+use pin_project_lite::pin_project;
+
+use super::places::Places;
+
+/// How many polls of jobs may pass before the executor gets the thread back.
+pub(super) const POLLS_PER_YIELD: usize = 256;
+
+/// Decides when an item may start, and makes and polls its job.
+pub(crate) trait Launcher<Item, Job> {
+    type Output;
+
+    /// Whether to pull another item. It may turn true only in [`Self::poll_job`].
+    fn wants_item(&self) -> bool {
+        true
+    }
+
+    /// Waits until the item that was pulled may [`start`](Self::start).
+    fn poll_ready(&mut self, _cx: &mut Context<'_>) -> Poll<()> {
+        Poll::Ready(())
+    }
+
+    fn start(&mut self, item: Item) -> Job;
+
+    fn poll_job(&mut self, job: Pin<&mut Job>, cx: &mut Context<'_>) -> Poll<Self::Output>;
+
+    /// A job has finished and been dropped.
+    fn job_ended(&mut self) {}
+
+    /// Nothing more starts for now, so whatever was held for a start can go.
+    fn starts_ended(&mut self, _item_waits: bool) {}
+
+    /// A stream is handing an output to its consumer, who may stay away for long.
+    fn consumer_leaves(&mut self) {}
+}
+
+/// Takes the jobs' outputs.
+pub(super) trait Sink<T> {
+    /// Whether to pull another item.
+    fn has_room(&self) -> bool;
+
+    /// A job starts. Returns the position under which its output will come.
+    fn reserve(&mut self) -> usize;
+
+    /// Breaks if no more outputs are wanted.
+    fn accept(&mut self, position: usize, output: T) -> ControlFlow<()>;
+}
+
+/// Why [`Engine::drive`] returned.
+pub(super) enum Stop {
+    /// The input has ended and every job with it, or the sink wants no more.
+    Finished,
+    /// Nothing can move until a wake comes or the sink makes room.
+    Stalled,
+    /// The task has been woken, and must return `Pending` to give others a turn.
+    Yielded,
+}
+
+pin_project! {
+    pub(crate) struct Engine<S, Item, Job, L> {
+        // Before `launcher`, so that jobs are dropped before the slots they run in.
+        places: Places<Job>,
+        #[pin]
+        source: Option<S>,
+        // Pulled, and waiting for the launcher.
+        item: Option<Item>,
+        launcher: L,
+        polls_left: usize,
+    }
+}
+
+impl<S, Item, Job, L> Engine<S, Item, Job, L> {
+    pub(crate) fn new(source: S, launcher: L) -> Self {
+        Self {
+            places: Places::new(),
+            source: Some(source),
+            item: None,
+            launcher,
+            polls_left: POLLS_PER_YIELD,
+        }
+    }
+
+    pub(super) fn launcher(self: Pin<&mut Self>) -> &mut L {
+        self.project().launcher
+    }
+}
+
+impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Engine<S, Item, Job, L> {
+    pub(super) fn drive(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        sink: &mut impl Sink<L::Output>,
+    ) -> Stop {
+        self.as_mut().project().places.woken.collect(cx.waker());
+        let stop = loop {
+            if let Break(stop) = self.as_mut().start_jobs(cx, sink) {
+                break stop;
+            }
+            if let Break(stop) = self.as_mut().poll_woken(sink) {
+                break stop;
+            }
+        };
+        let this = self.project();
+        if this.source.is_none() && this.places.is_empty() {
+            return Stop::Finished;
+        }
+        if let Stop::Yielded = stop {
+            this.launcher.starts_ended(this.item.is_some());
+            *this.polls_left = POLLS_PER_YIELD;
+            cx.waker().wake_by_ref();
+        }
+        stop
+    }
+
+    /// Starts jobs for as long as there are items and the launcher and the sink allow it.
+    #[inline]
+    fn start_jobs(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        sink: &mut impl Sink<L::Output>,
+    ) -> ControlFlow<Stop> {
+        loop {
+            let mut this = self.as_mut().project();
+            if this.item.is_none() && sink.has_room() && this.launcher.wants_item() {
+                let source = this.source.as_mut().as_pin_mut();
+                match source.map(|source| source.poll_next(cx)) {
+                    Some(Poll::Ready(None)) => this.source.set(None),
+                    Some(Poll::Ready(item)) => *this.item = item,
+                    Some(Poll::Pending) | None => {}
+                }
+            }
+            let Some(item) = this
+                .item
+                .take_if(|_| this.launcher.poll_ready(cx).is_ready())
+            else {
+                this.launcher.starts_ended(this.item.is_some());
+                return Continue(());
+            };
+            let job = this.launcher.start(item);
+            let place = this.places.insert(job, sink.reserve());
+            self.as_mut().poll_place(place, sink)?;
+        }
+    }
+
+    /// Polls woken jobs until one finishes, so that its slot is reused or freed at once.
+    #[inline]
+    fn poll_woken(mut self: Pin<&mut Self>, sink: &mut impl Sink<L::Output>) -> ControlFlow<Stop> {
+        let mut outcome = Break(Stop::Stalled);
+        while let Some(place) = self.as_mut().project().places.woken.next() {
+            outcome = Continue(());
+            if self.as_mut().poll_place(place, sink)? {
+                break;
+            }
+        }
+        outcome
+    }
+
+    /// Continues with whether the job finished.
+    #[inline]
+    fn poll_place(
+        self: Pin<&mut Self>,
+        place: usize,
+        sink: &mut impl Sink<L::Output>,
+    ) -> ControlFlow<Stop, bool> {
+        let this = self.project();
+        let outcome = this
+            .places
+            .poll(place, |job, cx| this.launcher.poll_job(job, cx));
+        let finished = outcome.is_some();
+        if let Some((position, output)) = outcome {
+            this.launcher.job_ended();
+            sink.accept(position, output)
+                .map_break(|()| Stop::Finished)?;
+        }
+        *this.polls_left -= 1;
+        if *this.polls_left == 0 {
+            return Break(Stop::Yielded);
+        }
+        Continue(finished)
+    }
+}

@@ -1,0 +1,121 @@
+//! Drives an engine to its end and gathers the outputs in input order.
+
+use alloc::vec::Vec;
+use core::convert::Infallible;
+use core::mem;
+use core::ops::ControlFlow::{self, Break, Continue};
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+use futures_core::Stream;
+
+use super::engine::{Engine, Launcher, Sink, Stop};
+use crate::pool::PoolRef;
+use crate::pool::ticket::Ticket;
+
+/// An iterator as a stream that is always ready.
+pub(crate) struct Items<I>(I);
+
+impl<I> Unpin for Items<I> {}
+
+impl<I: Iterator> Stream for Items<I> {
+    type Item = I::Item;
+
+    fn poll_next(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<I::Item>> {
+        Poll::Ready(self.0.next())
+    }
+}
+
+pub(crate) struct Gather<'a, I, Item, Job, L, Kept> {
+    /// Dropped at the end, with any jobs that are left, even if the future is kept.
+    work: Option<Work<'a, I, Item, Job, L>>,
+    kept: Vec<Option<Kept>>,
+}
+
+struct Work<'a, I, Item, Job, L> {
+    engine: Engine<Items<I>, Item, Job, L>,
+    _unfinished: Ticket<PoolRef<'a>>,
+}
+
+/// Jobs are pinned in boxes of their own, and nothing else is pinned.
+impl<I, Item, Job, L, Kept> Unpin for Gather<'_, I, Item, Job, L, Kept> {}
+
+impl<'a, I, Item, Job, L, Kept> Gather<'a, I, Item, Job, L, Kept> {
+    pub(crate) fn new(pool: PoolRef<'a>, items: I, launcher: L) -> Self {
+        Self {
+            work: Some(Work {
+                engine: Engine::new(Items(items), launcher),
+                _unfinished: Ticket::unfinished(pool),
+            }),
+            kept: Vec::new(),
+        }
+    }
+}
+
+impl<I, Item, Job, L, Kept> Gather<'_, I, Item, Job, L, Kept>
+where
+    I: Iterator<Item = Item>,
+    L: Launcher<Item, Job>,
+{
+    /// Keeps the outputs that `sort` calls `Ok`, and ends early with the first it calls `Err`.
+    pub(super) fn poll_until<Early>(
+        &mut self,
+        cx: &mut Context<'_>,
+        sort: impl Fn(L::Output) -> Result<Kept, Early>,
+    ) -> Poll<Result<Vec<Kept>, Early>> {
+        let work = self.work.as_mut().expect("map polled after it finished");
+        let mut sink = Sorter {
+            kept: &mut self.kept,
+            early: None,
+            sort,
+        };
+        let Stop::Finished = Pin::new(&mut work.engine).drive(cx, &mut sink) else {
+            return Poll::Pending;
+        };
+        let early = sink.early;
+        self.work = None;
+        let kept = mem::take(&mut self.kept).into_iter();
+        Poll::Ready(match early {
+            Some(early) => Err(early),
+            None => Ok(kept.map(|kept| kept.expect("every job ended")).collect()),
+        })
+    }
+
+    pub(crate) fn poll_all(&mut self, cx: &mut Context<'_>) -> Poll<Vec<Kept>>
+    where
+        L: Launcher<Item, Job, Output = Kept>,
+    {
+        self.poll_until(cx, Ok::<Kept, Infallible>)
+            .map(|Ok(all)| all)
+    }
+}
+
+struct Sorter<'a, Kept, Early, Sort> {
+    kept: &'a mut Vec<Option<Kept>>,
+    early: Option<Early>,
+    sort: Sort,
+}
+
+impl<T, Kept, Early, Sort: Fn(T) -> Result<Kept, Early>> Sink<T> for Sorter<'_, Kept, Early, Sort> {
+    fn has_room(&self) -> bool {
+        true
+    }
+
+    fn reserve(&mut self) -> usize {
+        self.kept.push(None);
+        self.kept.len() - 1
+    }
+
+    fn accept(&mut self, position: usize, output: T) -> ControlFlow<()> {
+        match (self.sort)(output) {
+            Ok(kept) => {
+                self.kept[position] = Some(kept);
+                Continue(())
+            }
+            Err(early) => {
+                self.early = Some(early);
+                Break(())
+            }
+        }
+    }
+}

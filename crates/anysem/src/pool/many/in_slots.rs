@@ -1,0 +1,78 @@
+//! The launcher for jobs that run inside the caller's task, one slot each.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::pin::Pin;
+use core::sync::atomic::Ordering::Relaxed;
+use core::task::{Context, Poll, ready};
+
+use super::engine::Launcher;
+use crate::pool::{Acquire, Pool, Slot};
+
+pub(super) struct InSlots<'a, F> {
+    make_job: F,
+    pool: &'a Pool,
+    /// One for each job, and between two jobs one more.
+    slots: Vec<Slot<'a>>,
+    jobs: usize,
+    /// The place in line. It is kept while items start in slots that finished jobs leave behind.
+    acquire: Pin<Box<Option<Acquire<'a>>>>,
+}
+
+impl<'a, F> InSlots<'a, F> {
+    pub(super) fn new(pool: &'a Pool, make_job: F) -> Self {
+        Self {
+            make_job,
+            pool,
+            slots: Vec::new(),
+            jobs: 0,
+            acquire: Box::pin(None),
+        }
+    }
+}
+
+impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InSlots<'_, F> {
+    type Output = Fut::Output;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.slots.len() > self.jobs {
+            // If nobody else claims the spare slot, freeing it would only bring it back here.
+            if self.pool.claimants.load(Relaxed) == usize::from(self.acquire.is_some()) {
+                return Poll::Ready(());
+            }
+            self.slots.pop();
+        }
+        if self.acquire.is_none() {
+            self.acquire.set(Some(self.pool.acquire()));
+        }
+        if let Some(acquire) = self.acquire.as_mut().as_pin_mut() {
+            self.slots.push(ready!(acquire.poll(cx)));
+        }
+        self.acquire.set(None);
+        Poll::Ready(())
+    }
+
+    fn start(&mut self, item: Item) -> Fut {
+        self.jobs += 1;
+        (self.make_job)(item)
+    }
+
+    fn poll_job(&mut self, job: Pin<&mut Fut>, cx: &mut Context<'_>) -> Poll<Fut::Output> {
+        job.poll(cx)
+    }
+
+    fn job_ended(&mut self) {
+        self.jobs -= 1;
+    }
+
+    #[inline]
+    fn starts_ended(&mut self, item_waits: bool) {
+        if !item_waits {
+            self.acquire.set(None);
+        }
+        if self.slots.len() > self.jobs {
+            self.slots.pop();
+        }
+    }
+}

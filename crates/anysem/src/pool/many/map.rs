@@ -1,0 +1,165 @@
+//! A job for each item of an iterator, with the outputs gathered.
+
+use alloc::vec::Vec;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+use super::gather::Gather;
+use super::in_slots::InSlots;
+use crate::pool::{Pool, PoolRef};
+
+type GatherInSlots<'a, I, Item, F, Fut, Kept> = Gather<'a, I, Item, Fut, InSlots<'a, F>, Kept>;
+
+impl Pool {
+    /// Runs `make_job(item)` for every item, and returns the outputs in input order.
+    ///
+    /// Items are pulled one at a time, and `make_job` is called once the item has its slot. A
+    /// slow job holds up no other. Memory follows the limit, the outputs aside.
+    ///
+    /// ```
+    /// # anysem_testkit::Executor::new().block_on(async {
+    /// let pool = anysem::Pool::new(2);
+    /// let squares = pool.map(1..=4, |n| async move { n * n }).await;
+    /// assert_eq!(squares, [1, 4, 9, 16]);
+    /// # });
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future drops the running jobs and the outputs so far, and frees the slots.
+    pub fn map<I, F, Fut>(
+        &self,
+        items: I,
+        make_job: F,
+    ) -> Map<'_, I::IntoIter, I::Item, F, Fut, Fut::Output>
+    where
+        I: IntoIterator,
+        F: FnMut(I::Item) -> Fut,
+        Fut: Future,
+    {
+        Map(self.gather(items.into_iter(), make_job))
+    }
+
+    /// Like [`map`](Self::map), but stops at the first error.
+    ///
+    /// ```
+    /// # anysem_testkit::Executor::new().block_on(async {
+    /// let pool = anysem::Pool::new(2);
+    /// let parse = |text: &'static str| async move { text.parse::<u8>() };
+    /// assert_eq!(pool.try_map(["1", "2"], parse).await, Ok(vec![1, 2]));
+    /// assert!(pool.try_map(["1", "two", "3"], parse).await.is_err());
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The first error to happen. The running jobs are dropped and no more items are pulled.
+    pub fn try_map<I, F, Fut, T, E>(
+        &self,
+        items: I,
+        make_job: F,
+    ) -> TryMap<'_, I::IntoIter, I::Item, F, Fut, T>
+    where
+        I: IntoIterator,
+        F: FnMut(I::Item) -> Fut,
+        Fut: Future<Output = Result<T, E>>,
+    {
+        TryMap(self.gather(items.into_iter(), make_job))
+    }
+
+    /// Like [`map`](Self::map), but stops at the first success: the running jobs are dropped and
+    /// no more items are pulled.
+    ///
+    /// ```
+    /// # anysem_testkit::Executor::new().block_on(async {
+    /// let pool = anysem::Pool::new(2);
+    /// let parse = |text: &'static str| async move { text.parse::<u8>() };
+    /// assert_eq!(pool.first_ok(["one", "2"], parse).await, Ok(2));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If no job succeeds, every error in input order. With no items, that is an empty `Vec`.
+    pub fn first_ok<I, F, Fut, T, E>(
+        &self,
+        items: I,
+        make_job: F,
+    ) -> FirstOk<'_, I::IntoIter, I::Item, F, Fut, E>
+    where
+        I: IntoIterator,
+        F: FnMut(I::Item) -> Fut,
+        Fut: Future<Output = Result<T, E>>,
+    {
+        FirstOk(self.gather(items.into_iter(), make_job))
+    }
+
+    fn gather<I, Item, F, Fut, Kept>(
+        &self,
+        items: I,
+        make_job: F,
+    ) -> GatherInSlots<'_, I, Item, F, Fut, Kept> {
+        Gather::new(PoolRef::Borrowed(self), items, InSlots::new(self, make_job))
+    }
+}
+
+/// The future of [`Pool::map`].
+#[must_use = "futures do nothing unless polled"]
+pub struct Map<'a, I, Item, F, Fut, T>(GatherInSlots<'a, I, Item, F, Fut, T>);
+
+opaque_debug!(Map<'a, I, Item, F, Fut, T>);
+
+impl<I, Item, F, Fut, T> Future for Map<'_, I, Item, F, Fut, T>
+where
+    I: Iterator<Item = Item>,
+    F: FnMut(Item) -> Fut,
+    Fut: Future<Output = T>,
+{
+    type Output = Vec<T>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Vec<T>> {
+        self.0.poll_all(cx)
+    }
+}
+
+/// The future of [`Pool::try_map`].
+#[must_use = "futures do nothing unless polled"]
+pub struct TryMap<'a, I, Item, F, Fut, T>(GatherInSlots<'a, I, Item, F, Fut, T>);
+
+opaque_debug!(TryMap<'a, I, Item, F, Fut, T>);
+
+impl<I, Item, F, Fut, T, E> Future for TryMap<'_, I, Item, F, Fut, T>
+where
+    I: Iterator<Item = Item>,
+    F: FnMut(Item) -> Fut,
+    Fut: Future<Output = Result<T, E>>,
+{
+    type Output = Result<Vec<T>, E>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Vec<T>, E>> {
+        self.0.poll_until(cx, |result| result)
+    }
+}
+
+/// The future of [`Pool::first_ok`].
+#[must_use = "futures do nothing unless polled"]
+pub struct FirstOk<'a, I, Item, F, Fut, E>(GatherInSlots<'a, I, Item, F, Fut, E>);
+
+opaque_debug!(FirstOk<'a, I, Item, F, Fut, E>);
+
+impl<I, Item, F, Fut, T, E> Future for FirstOk<'_, I, Item, F, Fut, E>
+where
+    I: Iterator<Item = Item>,
+    F: FnMut(Item) -> Fut,
+    Fut: Future<Output = Result<T, E>>,
+{
+    type Output = Result<T, Vec<E>>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T, Vec<E>>> {
+        self.0.poll_until(cx, swap).map(swap)
+    }
+}
+
+fn swap<A, B>(result: Result<A, B>) -> Result<B, A> {
+    result.map_or_else(Ok, Err)
+}

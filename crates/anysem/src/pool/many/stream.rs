@@ -1,0 +1,141 @@
+//! A job for each item of a stream, with the outputs as a stream.
+
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+use futures_core::{FusedStream, Stream};
+use pin_project_lite::pin_project;
+
+use super::buffer::{Buffer, Order};
+use super::in_slots::InSlots;
+use crate::pool::{Pool, PoolRef};
+
+impl Pool {
+    /// Runs `make_job(item)` for every item of `source`, and yields the outputs in input order.
+    ///
+    /// It runs at most a [window](Ordered::window) of items ahead of the next output, so one slow
+    /// job can leave slots unused. [`stream_unordered`](Self::stream_unordered) does not.
+    ///
+    /// ```
+    /// use futures_util::{StreamExt, stream};
+    ///
+    /// # anysem_testkit::Executor::new().block_on(async {
+    /// let pool = anysem::Pool::new(2);
+    /// let mut squares = pool.stream(stream::iter(1..), |n| async move { n * n });
+    /// assert_eq!(squares.next().await, Some(1));
+    /// assert_eq!(squares.next().await, Some(4));
+    /// # });
+    /// ```
+    ///
+    /// # Jobs move only while the stream is polled
+    ///
+    /// While the consumer is busy with an output, the jobs stand still and keep their slots.
+    /// Their timeouts run on, and a consumer that waits for a slot of the same pool may wait for
+    /// ever. [`spawn_stream`](crate::SharedPool::spawn_stream) has neither problem.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping a `next()` loses nothing. Dropping the stream drops its jobs and frees their slots.
+    pub fn stream<S, F, Fut>(
+        &self,
+        source: S,
+        make_job: F,
+    ) -> Ordered<'_, S, S::Item, F, Fut, Fut::Output>
+    where
+        S: Stream,
+        F: FnMut(S::Item) -> Fut,
+        Fut: Future,
+    {
+        Ordered {
+            buffer: self.buffer(Order::Input, source, make_job),
+        }
+    }
+
+    /// Like [`stream`](Self::stream), warning included, but yields each output as its job ends.
+    pub fn stream_unordered<S, F, Fut>(
+        &self,
+        source: S,
+        make_job: F,
+    ) -> Unordered<'_, S, S::Item, F, Fut, Fut::Output>
+    where
+        S: Stream,
+        F: FnMut(S::Item) -> Fut,
+        Fut: Future,
+    {
+        Unordered {
+            buffer: self.buffer(Order::Completion, source, make_job),
+        }
+    }
+
+    fn buffer<S, Item, F, Fut, T>(
+        &self,
+        order: Order,
+        source: S,
+        make_job: F,
+    ) -> Buffer<'_, S, Item, Fut, InSlots<'_, F>, T> {
+        let launcher = InSlots::new(self, make_job);
+        Buffer::new(PoolRef::Borrowed(self), order, source, launcher)
+    }
+}
+
+macro_rules! stream_in_slots {
+    ($(#[$doc:meta])* $name:ident) => {
+        pin_project! {
+            $(#[$doc])*
+            #[must_use = "streams do nothing unless polled"]
+            pub struct $name<'a, S, Item, F, Fut, T> {
+                #[pin]
+                buffer: Buffer<'a, S, Item, Fut, InSlots<'a, F>, T>,
+            }
+        }
+
+        opaque_debug!($name<'a, S, Item, F, Fut, T>);
+
+        impl<S, Item, F, Fut, T> Stream for $name<'_, S, Item, F, Fut, T>
+        where
+            S: Stream<Item = Item>,
+            F: FnMut(Item) -> Fut,
+            Fut: Future<Output = T>,
+        {
+            type Item = T;
+
+            fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+                self.project().buffer.poll_next(cx)
+            }
+        }
+
+        impl<S, Item, F, Fut, T> FusedStream for $name<'_, S, Item, F, Fut, T>
+        where
+            Self: Stream,
+        {
+            fn is_terminated(&self) -> bool {
+                self.buffer.is_terminated()
+            }
+        }
+    };
+}
+
+stream_in_slots! {
+    /// The stream of [`Pool::stream`].
+    Ordered
+}
+
+stream_in_slots! {
+    /// The stream of [`Pool::stream_unordered`].
+    Unordered
+}
+
+impl<S, Item, F, Fut, T> Ordered<'_, S, Item, F, Fut, T> {
+    /// Lets at most `items` be started and not yet yielded. By default that is the pool's limit,
+    /// and follows it. A wider window keeps the slots busy behind a slow job, and holds more
+    /// outputs in memory.
+    ///
+    /// # Panics
+    ///
+    /// If `items` is 0.
+    #[track_caller]
+    pub fn window(mut self, items: usize) -> Self {
+        self.buffer.outputs.order = Order::input_within(items);
+        self
+    }
+}

@@ -1,0 +1,82 @@
+//! Waiting for a slot that borrows nothing.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
+
+use super::{Pool, PoolRef, Slot};
+
+/// A wait that owns what it borrows from. Safe code can build that only with an `async` block,
+/// and name it only in a box.
+pub(crate) type BoxedWait<'a, T> = Pin<Box<dyn Future<Output = T> + Send + Sync + 'a>>;
+
+impl Pool {
+    /// Like [`acquire`](Self::acquire), but the slot keeps the pool alive, so it can move into a
+    /// spawned task. It allocates only if it has to wait.
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # anysem_testkit::Executor::new().block_on(async {
+    /// let pool = Arc::new(anysem::Pool::new(2));
+    /// let slot = Arc::clone(&pool).acquire_owned().await;
+    /// std::thread::spawn(move || drop(slot)).join().unwrap();
+    /// assert_eq!(pool.running(), 0);
+    /// # });
+    /// ```
+    pub fn acquire_owned(self: Arc<Self>) -> AcquireOwned {
+        AcquireOwned::new(PoolRef::Shared(self))
+    }
+
+    /// Like [`try_acquire`](Self::try_acquire), but the slot keeps the pool alive.
+    pub fn try_acquire_owned(self: Arc<Self>) -> Option<Slot<'static>> {
+        Slot::try_new(PoolRef::Shared(self))
+    }
+}
+
+/// The future of [`Pool::acquire_owned`].
+#[must_use = "futures do nothing unless polled"]
+pub struct AcquireOwned {
+    pool: PoolRef<'static>,
+    wait: Option<BoxedWait<'static, Slot<'static>>>,
+}
+
+opaque_debug!(AcquireOwned);
+
+impl AcquireOwned {
+    pub(crate) fn new(pool: PoolRef<'static>) -> Self {
+        Self { pool, wait: None }
+    }
+
+    /// Takes a slot or keeps waiting for one. After a slot, the next call asks for another.
+    pub(crate) fn poll_slot(&mut self, cx: &mut Context<'_>) -> Poll<Slot<'static>> {
+        let wait = match &mut self.wait {
+            Some(wait) => wait,
+            None => {
+                if let Some(slot) = Slot::try_new(self.pool.clone()) {
+                    return Poll::Ready(slot);
+                }
+                let pool = self.pool.clone();
+                self.wait.insert(Box::pin(async move {
+                    let ticket = pool.acquire().await.ticket.transfer(pool.clone());
+                    Slot { ticket }
+                }))
+            }
+        };
+        let slot = ready!(wait.as_mut().poll(cx));
+        self.wait = None;
+        Poll::Ready(slot)
+    }
+
+    pub(super) fn leave_queue(&mut self) {
+        self.wait = None;
+    }
+}
+
+impl Future for AcquireOwned {
+    type Output = Slot<'static>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Slot<'static>> {
+        self.poll_slot(cx)
+    }
+}

@@ -1,0 +1,115 @@
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+
+use anysem::{Pool, Timer};
+use anysem_testkit::{Clock, Executor, ms};
+
+/// Runs timed jobs, and records when each started and how many ran at once.
+#[derive(Clone)]
+pub(crate) struct Jobs {
+    pub(crate) clock: Clock,
+    pub(crate) gauge: Arc<Gauge>,
+    starts: Arc<Mutex<Vec<(u64, u64)>>>,
+}
+
+impl Jobs {
+    pub(crate) fn new() -> (Executor, Self) {
+        let executor = Executor::new();
+        let jobs = Self {
+            clock: executor.clock(),
+            gauge: Arc::default(),
+            starts: Arc::default(),
+        };
+        (executor, jobs)
+    }
+
+    /// Takes `millis` from its first poll, and returns `id`.
+    pub(crate) fn job(&self, id: u64, millis: u64) -> impl Future<Output = u64> + use<> {
+        let jobs = self.clone();
+        async move {
+            let _running = jobs.gauge.enter();
+            jobs.starts.lock().unwrap().push((id, jobs.now()));
+            jobs.clock.sleep(ms(millis)).await;
+            id
+        }
+    }
+
+    pub(crate) fn now(&self) -> u64 {
+        self.clock.now().as_millis() as u64
+    }
+
+    /// Each start as its id and time, in the order they happened.
+    pub(crate) fn starts(&self) -> Vec<(u64, u64)> {
+        self.starts.lock().unwrap().clone()
+    }
+
+    pub(crate) fn order(&self) -> Vec<u64> {
+        self.starts().into_iter().map(|(id, _)| id).collect()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Gauge {
+    now: AtomicUsize,
+    peak: AtomicUsize,
+}
+
+pub(crate) struct Entered<'a>(&'a Gauge);
+
+impl Gauge {
+    pub(crate) fn enter(&self) -> Entered<'_> {
+        self.peak
+            .fetch_max(self.now.fetch_add(1, SeqCst) + 1, SeqCst);
+        Entered(self)
+    }
+
+    pub(crate) fn now(&self) -> usize {
+        self.now.load(SeqCst)
+    }
+
+    pub(crate) fn peak(&self) -> usize {
+        self.peak.load(SeqCst)
+    }
+}
+
+impl Drop for Entered<'_> {
+    fn drop(&mut self) {
+        self.0.now.fetch_sub(1, SeqCst);
+    }
+}
+
+pub(crate) fn poll_once<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {
+    Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))
+}
+
+/// Polls `future` once, expects it to wait, and returns it.
+#[track_caller]
+pub(crate) fn waiting<F: Future>(future: F) -> Pin<Box<F>> {
+    let mut future = Box::pin(future);
+    assert!(poll_once(&mut future).is_pending(), "it did not wait");
+    future
+}
+
+pub(crate) async fn yield_once() {
+    let mut yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+/// Checks that the pool is idle and has exactly `slots` to give.
+#[track_caller]
+pub(crate) fn assert_all_free(pool: &Pool, slots: usize) {
+    assert_eq!((pool.running(), pool.queued()), (0, 0));
+    assert!(poll_once(&mut Box::pin(pool.wait_idle())).is_ready());
+    let taken: Vec<_> = std::iter::from_fn(|| pool.try_acquire()).collect();
+    assert_eq!(taken.len(), slots);
+}
