@@ -1,12 +1,14 @@
 //! The short lock around a pattern's bookkeeping. Users' code and wakers never run under it.
 
 macro_rules! define_lock {
-    ($inner:ty, $($constness:ident)? fn($value:ident) $new:expr, |$cell:ident, $work:ident| $with:expr) => {
+    ($inner:ty, fn($value:ident) $new:expr, |$cell:ident, $work:ident| $with:expr) => {
         pub(crate) struct Lock<T>($inner);
 
         impl<T> Lock<T> {
-            pub(crate) $($constness)? fn new($value: T) -> Self {
-                Self($new)
+            const_unless_loom! {
+                pub(crate) fn new($value: T) -> Self {
+                    Self($new)
+                }
             }
 
             pub(crate) fn with<R>(&self, $work: impl FnOnce(&mut T) -> R) -> R {
@@ -27,21 +29,24 @@ define_lock!(
 #[cfg(all(feature = "std", not(all(loom, feature = "loom"))))]
 define_lock!(
     parking_lot::Mutex<T>,
-    const fn(value) parking_lot::Mutex::new(value),
+    fn(value) parking_lot::Mutex::new(value),
     |cell, work| work(&mut cell.lock())
 );
 
-#[cfg(all(not(feature = "std"), any(target_os = "none", feature = "critical-section")))]
+#[cfg(all(
+    not(feature = "std"),
+    any(target_os = "none", feature = "critical-section")
+))]
 define_lock!(
     critical_section::Mutex<core::cell::RefCell<T>>,
-    const fn(value) critical_section::Mutex::new(core::cell::RefCell::new(value)),
+    fn(value) critical_section::Mutex::new(core::cell::RefCell::new(value)),
     |cell, work| critical_section::with(|section| work(&mut cell.borrow_ref_mut(section)))
 );
 
 #[cfg(not(any(feature = "std", target_os = "none", feature = "critical-section")))]
 define_lock!(
     anysem_core::Mutex<T>,
-    const fn(value) anysem_core::Mutex::new(value),
+    fn(value) anysem_core::Mutex::new(value),
     |cell, work| loop {
         match cell.try_lock() {
             Ok(mut guard) => break work(&mut guard),
