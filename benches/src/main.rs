@@ -1,0 +1,43 @@
+//! Races anysem against its peers, rounds interleaved, and prints medians and ratios.
+
+mod baseline;
+mod chart;
+mod contender;
+mod executor;
+mod growth;
+mod race;
+mod semaphore;
+mod waits;
+
+use std::error::Error;
+use std::path::PathBuf;
+
+use race::Track;
+
+const USAGE: &str = "\
+usage: race [--quick] [--chart FILE.svg] [WORD]
+
+  WORD     run only the races whose title contains it
+  --quick  one short round of each race, to see that it runs
+  --chart  draw the semaphore races";
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let mut arguments = pico_args::Arguments::from_env();
+    let quick = arguments.contains("--quick");
+    let chart: Option<PathBuf> = arguments.opt_value_from_str("--chart")?;
+    let filter: String = arguments.opt_free_from_str()?.unwrap_or_default();
+    if filter.starts_with('-') || !arguments.finish().is_empty() {
+        eprintln!("{USAGE}");
+        std::process::exit(2);
+    }
+
+    let mut track = Track::new(quick, filter);
+    let semaphores = semaphore::run(&mut track);
+    growth::run(&mut track);
+    waits::run(&mut track);
+    track.finish()?;
+    if let Some(path) = chart {
+        std::fs::write(path, chart::draw(&semaphores))?;
+    }
+    Ok(())
+}

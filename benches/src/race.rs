@@ -1,0 +1,157 @@
+//! Timing: every entrant runs once a round, so that the machine's noise falls on all alike.
+
+use std::time::{Duration, Instant};
+
+/// Does so many operations, and says how long they took.
+type Run<'a> = Box<dyn FnMut(usize) -> Duration + 'a>;
+
+pub(crate) struct Entrant<'a> {
+    name: &'static str,
+    /// Whether it keeps the same promise of order, and so counts as a rival.
+    fair: bool,
+    run: Run<'a>,
+}
+
+impl<'a> Entrant<'a> {
+    pub(crate) fn new(name: &'static str, run: impl FnMut(usize) -> Duration + 'a) -> Self {
+        Self {
+            name,
+            fair: true,
+            run: Box::new(run),
+        }
+    }
+
+    pub(crate) fn fair(self, fair: bool) -> Self {
+        Self { fair, ..self }
+    }
+}
+
+pub(crate) struct Figure {
+    pub(crate) name: &'static str,
+    pub(crate) fair: bool,
+    pub(crate) nanoseconds: f64,
+}
+
+/// The medians of one race, anysem's first.
+pub(crate) struct Outcome {
+    pub(crate) title: String,
+    pub(crate) figures: Vec<Figure>,
+}
+
+impl Outcome {
+    pub(crate) fn fastest_fair_peer(&self) -> Option<&Figure> {
+        let peers = self.figures[1..].iter().filter(|figure| figure.fair);
+        peers.min_by(|a, b| a.nanoseconds.total_cmp(&b.nanoseconds))
+    }
+
+    fn print(&self) {
+        let ours = self.figures[0].nanoseconds;
+        let rival = self.fastest_fair_peer().map(|figure| figure.name);
+        for Figure {
+            name,
+            fair,
+            nanoseconds,
+        } in &self.figures
+        {
+            let note = match fair {
+                false => "  unfair",
+                true if rival == Some(name) => "  fastest fair peer",
+                true => "",
+            };
+            println!(
+                "  {name:<24}{nanoseconds:>9.1} ns{:>8.2}x{note}",
+                nanoseconds / ours
+            );
+        }
+    }
+}
+
+pub(crate) struct Track {
+    quick: bool,
+    filter: String,
+    started: usize,
+}
+
+impl Track {
+    pub(crate) fn new(quick: bool, filter: String) -> Self {
+        Self {
+            quick,
+            filter,
+            started: 0,
+        }
+    }
+
+    /// Prints the title and returns true, if the filter lets this one run.
+    pub(crate) fn starts(&mut self, title: &str) -> bool {
+        let chosen = title.to_lowercase().contains(&self.filter.to_lowercase());
+        if chosen {
+            self.started += 1;
+            println!("\n{title}");
+        }
+        chosen
+    }
+
+    pub(crate) fn scaled(&self, operations: usize) -> usize {
+        if self.quick {
+            operations / 50
+        } else {
+            operations
+        }
+    }
+
+    pub(crate) fn rounds(&self, rounds: usize) -> usize {
+        if self.quick { 1 } else { rounds }
+    }
+
+    pub(crate) fn race(
+        &mut self,
+        title: &str,
+        operations: usize,
+        mut entrants: Vec<Entrant<'_>>,
+    ) -> Option<Outcome> {
+        if !self.starts(title) {
+            return None;
+        }
+        let operations = self.scaled(operations);
+        let mut times = vec![Vec::new(); entrants.len()];
+        for round in 0..self.rounds(31) {
+            for turn in 0..entrants.len() {
+                let index = (round + turn) % entrants.len();
+                times[index].push((entrants[index].run)(operations));
+            }
+        }
+        let figures = entrants.iter().zip(times).map(|(entrant, times)| Figure {
+            name: entrant.name,
+            fair: entrant.fair,
+            nanoseconds: nanoseconds_each(median(times), operations),
+        });
+        let outcome = Outcome {
+            title: title.into(),
+            figures: figures.collect(),
+        };
+        outcome.print();
+        Some(outcome)
+    }
+
+    pub(crate) fn finish(self) -> Result<(), String> {
+        if self.started == 0 {
+            return Err(format!("no race has {:?} in its title", self.filter));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn timed(work: impl FnOnce()) -> Duration {
+    let start = Instant::now();
+    work();
+    start.elapsed()
+}
+
+pub(crate) fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times[times.len() / 2]
+}
+
+pub(crate) fn nanoseconds_each(time: Duration, operations: usize) -> f64 {
+    time.as_secs_f64() * 1e9 / operations as f64
+}
