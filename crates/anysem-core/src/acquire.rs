@@ -2,7 +2,7 @@
 
 use core::fmt;
 use core::pin::Pin;
-use core::task::{Context, Poll, Waker};
+use core::task::{Context, Poll, Waker, ready};
 
 use crate::engine::{Engine, Sleeper, State, Waiter};
 use crate::permit::{Handle, Permit};
@@ -37,17 +37,17 @@ impl<H: Handle> Acquiring<H> {
         cx: &mut Context<'_>,
     ) -> Poll<Result<Permit<H>, AcquireError>> {
         // SAFETY: `advance` passes this future's engine and pinned waiter, and `drop` keeps I4.
-        self.advance(|engine, waiter, state| unsafe { register(engine, waiter, state, cx.waker()) })
+        self.advance(|engine, waiter| unsafe { register(engine, waiter, cx.waker()) })
     }
 
     #[cfg(feature = "std")]
     pub(crate) fn block(self) -> Result<Permit<H>, AcquireError> {
-        let finished = core::pin::pin!(self).advance(|engine, waiter, _| {
+        let finished = core::pin::pin!(self).advance(|engine, waiter| {
             // SAFETY: a future that could still be moved is new. It is pinned now, and `drop`
             // keeps I4.
             unsafe { engine.enqueue(waiter, Sleeper::this_thread()) };
             waiter.park_until_settled();
-            waiter.state()
+            outcome(engine, waiter)
         });
         match finished {
             Poll::Ready(result) => result,
@@ -55,11 +55,11 @@ impl<H: Handle> Acquiring<H> {
         }
     }
 
-    /// Finishes if it can. `wait` is called for an unsettled waiter, and returns its state after.
-    #[inline]
+    /// Takes permits that are free at the first try, and leaves every other case to `wait`.
+    #[inline(always)]
     fn advance(
         self: Pin<&mut Self>,
-        wait: impl FnOnce(&Engine, &Waiter, State) -> State,
+        wait: impl FnOnce(&Engine, &Waiter) -> Poll<Result<(), AcquireError>>,
     ) -> Poll<Result<Permit<H>, AcquireError>> {
         // SAFETY: nothing is moved but the handle, and the waiter is only borrowed as shared.
         let Self {
@@ -67,28 +67,18 @@ impl<H: Handle> Acquiring<H> {
             ref waiter,
         } = *unsafe { self.get_unchecked_mut() };
         let engine = handle.as_ref().expect(FINISHED).engine();
-        let mut state = waiter.state();
-        if state == State::NEW && engine.word.try_take(waiter.weight).is_ok() {
-            let handle = handle.take().expect(FINISHED);
-            return Poll::Ready(Ok(Permit::new(handle, waiter.weight, false)));
-        }
-        if state == State::NEW || state == State::WAITING {
-            state = wait(engine, waiter, state);
-        }
-        if state == State::WAITING {
-            return Poll::Pending;
-        }
-        let count = if state == State::GRANTED {
-            waiter.weight
+        let queued = waiter.state() != State::NEW || engine.word.try_take(waiter.weight).is_err();
+        let result = if queued {
+            ready!(wait(engine, waiter))
         } else {
-            0
+            Ok(())
         };
-        let permit = Permit::new(handle.take().expect(FINISHED), count, true);
-        // Only `close` dismisses a waiter. It fails a granted one too, whose permits go back here.
-        if permit.handle.engine().word.is_closed() {
-            return Poll::Ready(Err(AcquireError(())));
+        let handle = handle.take().expect(FINISHED);
+        if result.is_err() {
+            // SAFETY: this is the waiter's future and engine, and `drop` will find no handle.
+            unsafe { cancel(handle.engine(), waiter) };
         }
-        Poll::Ready(Ok(permit))
+        Poll::Ready(result.map(|()| Permit::new(handle, waiter.weight, queued)))
     }
 
     pub(crate) fn debug(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -101,23 +91,48 @@ impl<H: Handle> Acquiring<H> {
 
 const FINISHED: &str = "an acquire was polled after it had finished";
 
-/// Makes sure that `waker` is woken when `waiter` is settled. Returns the waiter's state after.
+/// Makes sure that `waker` is woken when `waiter` is settled, and returns its outcome so far.
 ///
 /// # Safety
 ///
-/// The caller is the waiter's future, has just seen it `NEW` or `WAITING` as `state` says, always
-/// passes the same engine, and keeps I4.
+/// The caller is the waiter's unfinished future, always passes the same engine, and keeps I4.
 #[inline(never)]
-unsafe fn register(engine: &Engine, waiter: &Waiter, state: State, waker: &Waker) -> State {
+unsafe fn register(
+    engine: &Engine,
+    waiter: &Waiter,
+    waker: &Waker,
+) -> Poll<Result<(), AcquireError>> {
     // SAFETY: a waiter that is not new was enqueued, with a task's waker, by an earlier call.
     unsafe {
-        if state == State::NEW {
-            engine.enqueue(waiter, Sleeper::task(waker));
-        } else if !waiter.will_wake(waker) {
-            engine.amend(waiter, Some(Sleeper::task(waker)));
+        match waiter.state() {
+            State::NEW => engine.enqueue(waiter, Sleeper::task(waker)),
+            State::WAITING if !waiter.will_wake(waker) => replace_waker(engine, waiter, waker),
+            _ => {}
         }
     }
-    waiter.state()
+    outcome(engine, waiter)
+}
+
+/// # Safety
+///
+/// As for `register`, and the waiter has been enqueued.
+#[cold]
+unsafe fn replace_waker(engine: &Engine, waiter: &Waiter, waker: &Waker) {
+    // SAFETY: passed on to the caller.
+    unsafe { engine.amend(waiter, Some(&mut Sleeper::task(waker))) };
+}
+
+#[inline]
+fn outcome(engine: &Engine, waiter: &Waiter) -> Poll<Result<(), AcquireError>> {
+    if waiter.state() == State::WAITING {
+        return Poll::Pending;
+    }
+    // Only `close` dismisses a waiter. It fails a granted one too.
+    Poll::Ready(if engine.word.is_closed() {
+        Err(AcquireError(()))
+    } else {
+        Ok(())
+    })
 }
 
 impl<H: Handle> Drop for Acquiring<H> {
@@ -138,10 +153,11 @@ impl<H: Handle> Drop for Acquiring<H> {
 #[inline(never)]
 unsafe fn cancel(engine: &Engine, waiter: &Waiter) {
     // The grant may beat the removal, and then the removal may run a waker that panics.
-    let _refund = Finally(|| {
-        if waiter.state() == State::GRANTED {
-            engine.add(waiter.weight);
-        }
+    let _clean_up = Finally(|| match waiter.state() {
+        State::GRANTED => engine.add(waiter.weight),
+        // SAFETY: a waiter that is still waiting by now has been removed.
+        State::WAITING => drop(unsafe { waiter.take_sleeper() }),
+        _ => {}
     });
     if waiter.state() == State::WAITING {
         // SAFETY: a waiting waiter was enqueued, and only this call removes it.

@@ -176,13 +176,13 @@ impl Held<'_> {
     }
 
     /// Does what a future asks for its waiter, unless that is settled: exchanges its sleeper for
-    /// the one in `spare`, or, if there is none, unlinks it and leaves its sleeper there.
+    /// `spare`, or, if there is none, unlinks it. It then stays `WAITING` and keeps its sleeper.
     ///
     /// # Safety
     ///
     /// The waiter was pushed on this list and not removed, and its future is inside `amend`.
-    #[inline]
-    pub(super) unsafe fn amend(&mut self, waiter: NonNull<Waiter>, spare: &mut Option<Sleeper>) {
+    #[inline(always)]
+    pub(super) unsafe fn amend(&mut self, waiter: NonNull<Waiter>, spare: Option<&mut Sleeper>) {
         let node = Node(waiter);
         if node.state() != State::WAITING {
             return;
@@ -198,8 +198,6 @@ impl Held<'_> {
             depth += 1;
         }
         self.unlink(node, place);
-        // SAFETY: it is waiting, and has just been unlinked.
-        *spare = Some(unsafe { node.take_sleeper() });
     }
 
     /// Unlinks `node`, whose ring's leader is at `place`.

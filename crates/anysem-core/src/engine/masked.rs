@@ -45,42 +45,36 @@ impl Engine {
         critical_section::with(|_| work(&mut unsafe { self.list.assume_held() }))
     }
 
-    /// Queues `waiter`, or settles it at once.
+    /// Queues `waiter`, unless it need not wait: then returns its outcome, for the caller to settle.
     ///
     /// # Safety
     ///
-    /// The waiter is `NEW`, the caller is its future, and it keeps I4 even if this panics.
+    /// The waiter has just been armed, and once queued it keeps I4 even if this panics.
     #[inline]
-    pub(crate) unsafe fn enqueue(&self, waiter: &Waiter, sleeper: Sleeper) {
-        // If it is not needed, the sleeper comes back out to be dropped (I9).
-        let entered = self.with_list(|list| {
-            match self.word.take_or_queue(waiter.weight, 0) {
-                Entry::Took => waiter.begin(State::GRANTED),
-                Entry::Closed => waiter.begin(State::DISMISSED),
-                // SAFETY: the caller vouches for the waiter.
-                Entry::Queued(word) => unsafe {
-                    waiter.arm(sleeper);
-                    list.push(waiter.into());
-                    return Ok(word);
-                },
-                Entry::Busy => unreachable!("no lock flag was given"),
+    pub(super) unsafe fn link(&self, waiter: &Waiter) -> Option<State> {
+        let outcome = self.with_list(|list| {
+            if let Entry::Settled(outcome) = self.word.take_or_queue(waiter.weight, 0) {
+                return Some(outcome);
             }
-            Err(sleeper)
+            // SAFETY: the caller vouches for the waiter.
+            unsafe { list.push(waiter.into()) };
+            None
         });
-        if let Ok(word) = entered {
-            self.serve(word);
+        if outcome.is_none() {
+            self.serve(self.word.peek());
         }
+        outcome
     }
 
-    /// Gives `waiter` a new sleeper, or with `None` removes it, unless it is settled first.
+    /// Calls [`Held::amend`].
     ///
     /// # Safety
     ///
     /// The waiter was enqueued here and not removed, and the caller is its future.
-    pub(crate) unsafe fn amend(&self, waiter: &Waiter, mut spare: Option<Sleeper>) {
+    pub(crate) unsafe fn amend(&self, waiter: &Waiter, spare: Option<&mut Sleeper>) {
         self.with_list(|list| {
             // SAFETY: passed on to the caller.
-            unsafe { list.amend(waiter.into(), &mut spare) };
+            unsafe { list.amend(waiter.into(), spare) };
             if list.len() == 0 {
                 // Relaxed: it hands nothing to anyone.
                 self.word.0.fetch_and(!QUEUED, Relaxed);

@@ -31,8 +31,8 @@
 //! - **I4.** A waiter in the list or the inbox is pinned, alive and `Waiting`. Its future does not
 //!   end before it is settled or removed.
 //! - **I5.** Storing a waiter's outcome is the holder's last access to it.
-//! - **I6.** A `Waiting` waiter owns one sleeper. Whoever unlinks the waiter moves the sleeper out.
-//!   It is overwritten only while the waiter's future is inside `amend`.
+//! - **I6.** A `Waiting` waiter owns one sleeper. Whoever settles the waiter moves the sleeper out;
+//!   a future that removes it does so itself. It is overwritten only while the waiter's future is inside `amend`.
 //! - **I7.** Whoever may have made the head due looks at the list afterwards, or finds it `OWNED`.
 //!   The owner leaves only by a compare-and-swap on the word that it judged the head by, and comes
 //!   back if the head was due.
@@ -90,6 +90,22 @@ impl Engine {
         #[track_caller]
         pub(crate) const fn new(permits: usize) -> Self {
             Self { word: AtomicWord::new(permits), list: List::new(), inbox: Inbox::new() }
+        }
+    }
+
+    /// Queues `waiter`, or settles it at once.
+    ///
+    /// # Safety
+    ///
+    /// The waiter is `NEW`, the caller is its future, and it keeps I4 even if this panics.
+    #[inline(always)]
+    pub(crate) unsafe fn enqueue(&self, waiter: &Waiter, sleeper: Sleeper) {
+        // SAFETY: the caller vouches for the waiter, and `link` has not queued one that it returns.
+        unsafe {
+            waiter.arm(sleeper);
+            if let Some(outcome) = self.link(waiter) {
+                drop(Waiter::settle(waiter.into(), outcome));
+            }
         }
     }
 

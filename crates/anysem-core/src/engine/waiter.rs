@@ -17,7 +17,7 @@ pub(crate) struct State(u8);
 impl State {
     /// Known to nobody but its future.
     pub(crate) const NEW: Self = Self(0);
-    /// In the list or the inbox.
+    /// Has a sleeper. In the list or the inbox, until its future takes it out.
     pub(crate) const WAITING: Self = Self(1);
     /// Settled, and holding its permits.
     pub(crate) const GRANTED: Self = Self(2);
@@ -69,13 +69,6 @@ impl Waiter {
         State(self.state.load(Acquire))
     }
 
-    /// Sets the state of a waiter that no other thread knows of yet.
-    #[inline]
-    pub(super) fn begin(&self, state: State) {
-        // Relaxed: linking or posting the waiter publishes it.
-        self.state.store(state.0, Relaxed);
-    }
-
     /// Makes the waiter `WAITING`, ready to be linked or posted.
     ///
     /// # Safety
@@ -86,7 +79,8 @@ impl Waiter {
         // SAFETY: no other thread knows of a new waiter.
         self.sleeper
             .with_mut(|cell| unsafe { cell.write(MaybeUninit::new(sleeper)) });
-        self.begin(State::WAITING);
+        // Relaxed: linking or posting the waiter publishes it.
+        self.state.store(State::WAITING.0, Relaxed);
     }
 
     /// Whether the sleeper that the waiter was last given is `waker`.
@@ -104,9 +98,9 @@ impl Waiter {
 
     /// # Safety
     ///
-    /// The waiter is `WAITING`, and the caller has just unlinked it or will give it a new sleeper.
+    /// The waiter is `WAITING`, and is in neither the list nor the inbox. Called once.
     #[inline]
-    pub(super) unsafe fn take_sleeper(&self) -> Sleeper {
+    pub(crate) unsafe fn take_sleeper(&self) -> Sleeper {
         // SAFETY: by I6 the cell holds a sleeper, and this is the one move out of it.
         self.sleeper
             .with(|cell| unsafe { (*cell).assume_init_read() })
@@ -127,7 +121,7 @@ impl Waiter {
     ///
     /// # Safety
     ///
-    /// The waiter is `WAITING`, and the caller has taken it out of the list or the inbox.
+    /// The waiter is `WAITING`, and is in neither the list nor the inbox.
     #[inline]
     pub(super) unsafe fn settle(waiter: NonNull<Self>, outcome: State) -> Sleeper {
         // SAFETY: a waiting waiter is alive (I4) up to the store, which borrows the atomic alone.

@@ -5,6 +5,7 @@
 
 use core::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
+use super::State;
 use crate::sync::atomic::AtomicIsize;
 use crate::sync::const_unless_loom;
 
@@ -89,11 +90,10 @@ impl Word {
 
 /// What an acquire found when it came to queue.
 pub(super) enum Entry {
-    /// The permits were there after all, and it has them.
-    Took,
-    Closed,
+    /// It need not wait: the permits were there after all, or the semaphore is closed.
+    Settled(State),
     /// It set its flags, which made this word.
-    Queued(Word),
+    Queued(#[allow(dead_code, reason = "a critical section has no use for it")] Word),
     /// Another thread holds the list. The word is unchanged.
     Busy,
 }
@@ -170,13 +170,13 @@ impl AtomicWord {
             let taken = word.taken(weight);
             let next = match taken {
                 Some(next) => next,
-                None if word.is_closed() => return Entry::Closed,
+                None if word.is_closed() => return Entry::Settled(State::DISMISSED),
                 None if word.has(lock) => return Entry::Busy,
                 None => word.with(QUEUED | lock, true),
             };
             // Pairs with the adds if it takes permits, and with `give_up` if it takes the list.
             if self.replace(&mut word, next, Acquire) {
-                return taken.map_or(Entry::Queued(next), |_| Entry::Took);
+                return taken.map_or(Entry::Queued(next), |_| Entry::Settled(State::GRANTED));
             }
         }
     }

@@ -7,7 +7,7 @@ use super::Sleeper;
 use crate::engine::list::Held;
 use crate::engine::{State, Waiter};
 use crate::sync::atomic::{AtomicPtr, AtomicUsize};
-use crate::sync::{UnsafeCell, const_unless_loom};
+use crate::sync::const_unless_loom;
 
 pub(in crate::engine) struct Inbox {
     newest: AtomicPtr<Waiter>,
@@ -107,21 +107,25 @@ pub(super) struct Errand {
     /// First, so that the errand travels as a waiter. No real waiter has its weight, 0.
     letter: Waiter,
     waiter: NonNull<Waiter>,
-    spare: UnsafeCell<Option<Sleeper>>,
+    spare: Option<NonNull<Sleeper>>,
 }
 
 impl Errand {
     /// # Safety
     ///
     /// As for `Engine::amend`.
-    pub(super) unsafe fn new(waiter: &Waiter, spare: Option<Sleeper>, sender: Sleeper) -> Self {
+    pub(super) unsafe fn new(
+        waiter: &Waiter,
+        spare: Option<&mut Sleeper>,
+        sender: Sleeper,
+    ) -> Self {
         let letter = Waiter::new(0, 0);
         // SAFETY: the letter is new, and this thread's.
         unsafe { letter.arm(sender) };
         Self {
             letter,
             waiter: waiter.into(),
-            spare: UnsafeCell::new(spare),
+            spare: spare.map(NonNull::from),
         }
     }
 
@@ -138,7 +142,6 @@ impl Errand {
     /// Called once, after the errand's waiter has been pushed on `list`.
     unsafe fn run(&self, list: &mut Held<'_>) {
         // SAFETY: the sender stays inside `amend`, away from `spare`, until the letter is settled.
-        self.spare
-            .with_mut(|spare| unsafe { list.amend(self.waiter, &mut *spare) });
+        unsafe { list.amend(self.waiter, self.spare.map(|mut spare| spare.as_mut())) };
     }
 }

@@ -22,33 +22,32 @@ const OWNED: isize = 4;
 const MAIL: isize = 8;
 
 impl Engine {
-    /// Queues `waiter`, or settles it at once.
+    /// Queues `waiter`, unless it need not wait: then returns its outcome, for the caller to settle.
     ///
     /// # Safety
     ///
-    /// The waiter is `NEW`, the caller is its future, and it keeps I4 even if this panics.
-    #[inline]
-    pub(crate) unsafe fn enqueue(&self, waiter: &Waiter, sleeper: Sleeper) {
+    /// The waiter has just been armed, and once queued it keeps I4 even if this panics.
+    #[inline(always)]
+    pub(super) unsafe fn link(&self, waiter: &Waiter) -> Option<State> {
         match self.word.take_or_queue(waiter.weight, OWNED) {
-            Entry::Took => waiter.begin(State::GRANTED),
-            Entry::Closed => waiter.begin(State::DISMISSED),
+            Entry::Settled(outcome) => return Some(outcome),
             // SAFETY: this thread has just set `OWNED`; the caller vouches for the waiter.
             Entry::Queued(word) => unsafe {
                 let mut owner = Owner::new(self, word);
-                waiter.arm(sleeper);
                 owner.list.push(waiter.into());
                 owner.leave();
             },
             // SAFETY: the caller vouches for the waiter.
-            Entry::Busy => unsafe { self.enqueue_by_mail(waiter, sleeper) },
+            Entry::Busy => unsafe { self.link_by_mail(waiter) },
         }
+        None
     }
 
     /// # Safety
     ///
-    /// As for `enqueue`.
+    /// As for `link`.
     #[cold]
-    unsafe fn enqueue_by_mail(&self, waiter: &Waiter, sleeper: Sleeper) {
+    unsafe fn link_by_mail(&self, waiter: &Waiter) {
         // `QUEUED` goes up before the waiter is posted: set afterwards, it could outlive a waiter
         // that was served at once. The count of arrivals keeps it up meanwhile (I2), and `MAIL`
         // stops an owner that has already read that count.
@@ -56,10 +55,7 @@ impl Engine {
         // Pairs with `read_mail`: publishes the count of arrivals.
         self.word.0.fetch_or(QUEUED | MAIL, Release);
         // SAFETY: the caller vouches for the waiter.
-        unsafe {
-            waiter.arm(sleeper);
-            self.post(waiter.into());
-        }
+        unsafe { self.post(waiter.into()) };
     }
 
     /// Posts a letter, and sees to it that an owner reads it.
@@ -78,18 +74,18 @@ impl Engine {
         }
     }
 
-    /// Gives `waiter` a new sleeper, or with `None` removes it, unless it is settled first.
-    /// Parks while another thread holds the list.
+    /// Calls [`Held::amend`], and parks if another thread must do it.
     ///
     /// # Safety
     ///
     /// The waiter was enqueued here and not removed, and the caller is its future.
-    #[inline]
-    pub(crate) unsafe fn amend(&self, waiter: &Waiter, mut spare: Option<Sleeper>) {
-        match self.try_own(self.word.peek()) {
+    #[inline(always)]
+    pub(crate) unsafe fn amend(&self, waiter: &Waiter, spare: Option<&mut Sleeper>) {
+        // Guessing the usual word is quicker than loading it.
+        match self.try_own(Word(QUEUED)) {
             Some(mut owner) => {
                 // SAFETY: the list was free, so if the waiter was posted it has been linked (I8).
-                unsafe { owner.list.amend(waiter.into(), &mut spare) };
+                unsafe { owner.list.amend(waiter.into(), spare) };
                 owner.leave();
             }
             // SAFETY: passed on to the caller.
@@ -101,7 +97,7 @@ impl Engine {
     ///
     /// As for `amend`.
     #[cold]
-    unsafe fn amend_by_mail(&self, waiter: &Waiter, spare: Option<Sleeper>) {
+    unsafe fn amend_by_mail(&self, waiter: &Waiter, spare: Option<&mut Sleeper>) {
         // Unwinding from here would free a linked waiter, so a second panic makes it an abort.
         let thread = on_unwind(Sleeper::this_thread, || {
             panic!("cannot cancel an acquire on a thread that has no handle")
@@ -273,7 +269,7 @@ impl<'a> Owner<'a> {
 
     #[inline]
     fn read_mail(&mut self, errands: &mut Chain) {
-        // Pairs with `enqueue_by_mail` and `post`. Later letters set the flag again (I8).
+        // Pairs with `link_by_mail` and `post`. Later letters set the flag again (I8).
         self.word = Word(self.engine.word.0.fetch_and(!MAIL, Acquire) & !MAIL);
         self.engine.inbox.deliver(&mut self.list, errands);
     }
