@@ -11,6 +11,8 @@ extern crate std;
 mod macros;
 
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+mod batches;
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 pub mod channel;
 mod lock;
 pub mod pool;
@@ -22,6 +24,8 @@ mod serial_queue;
 mod timeout;
 
 pub use anysem_core::*;
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+pub use batches::{Batches, batches};
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 pub use pool::SharedPool;
 pub use pool::{Pool, Slot};

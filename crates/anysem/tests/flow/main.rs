@@ -1,5 +1,6 @@
 //! Retry, timeout, rate, batches, `SerialQueue` and the channel, on a virtual clock.
 
+mod batches;
 mod channel;
 mod rate;
 mod rate_properties;

@@ -1,0 +1,103 @@
+//! Jobs in groups, each group waiting for the one before.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+use crate::pool::many::engine::Launcher;
+use crate::pool::many::gather::Gather;
+use crate::pool::{Pool, PoolRef};
+
+/// Runs `make_job(item)` for `size` items at a time, and returns the outputs in input order.
+///
+/// No item of a batch is pulled until every job of the batch before has ended. So a batch lasts as
+/// long as its slowest job; unless that boundary matters, [`Pool::map`] is faster.
+///
+/// ```
+/// # anysem_testkit::Executor::new().block_on(async {
+/// let squares = anysem::batches(2, 1..=5, |n| async move { n * n }).await;
+/// assert_eq!(squares, [1, 4, 9, 16, 25]);
+/// # });
+/// ```
+///
+/// # Panics
+///
+/// If `size` is zero.
+///
+/// # Cancel safety
+///
+/// Dropping the future drops the running jobs and the outputs so far.
+#[track_caller]
+pub fn batches<I, F, Fut>(
+    size: usize,
+    items: I,
+    make_job: F,
+) -> Batches<I::IntoIter, I::Item, F, Fut, Fut::Output>
+where
+    I: IntoIterator,
+    F: FnMut(I::Item) -> Fut,
+    Fut: Future,
+{
+    assert!(size > 0, "a batch's size must be at least 1");
+    let launcher = InBatches {
+        make_job,
+        size,
+        started: 0,
+        ended: 0,
+    };
+    // `Gather` tells a pool that it is unfinished. Batches share theirs with nobody.
+    let unshared = PoolRef::Shared(Arc::new(Pool::new(1)));
+    Batches(Gather::new(unshared, items.into_iter(), launcher))
+}
+
+/// The future of [`batches`].
+#[must_use = "futures do nothing unless polled"]
+pub struct Batches<I, Item, F, Fut, T>(Gather<'static, I, Item, Fut, InBatches<F>, T>);
+
+opaque_debug!(Batches<I, Item, F, Fut, T>);
+
+impl<I, Item, F, Fut, T> Future for Batches<I, Item, F, Fut, T>
+where
+    I: Iterator<Item = Item>,
+    F: FnMut(Item) -> Fut,
+    Fut: Future<Output = T>,
+{
+    type Output = Vec<T>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Vec<T>> {
+        self.0.poll_all(cx)
+    }
+}
+
+/// Counts the jobs of the current batch.
+struct InBatches<F> {
+    make_job: F,
+    size: usize,
+    started: usize,
+    ended: usize,
+}
+
+impl<Item, F: FnMut(Item) -> Fut, Fut: Future> Launcher<Item, Fut> for InBatches<F> {
+    type Output = Fut::Output;
+
+    fn wants_item(&self) -> bool {
+        self.started < self.size
+    }
+
+    fn start(&mut self, item: Item) -> Fut {
+        self.started += 1;
+        (self.make_job)(item)
+    }
+
+    fn poll_job(&mut self, job: Pin<&mut Fut>, cx: &mut Context<'_>) -> Poll<Fut::Output> {
+        job.poll(cx)
+    }
+
+    fn job_ended(&mut self) {
+        self.ended += 1;
+        if self.ended == self.size {
+            (self.started, self.ended) = (0, 0);
+        }
+    }
+}
