@@ -1,0 +1,118 @@
+//! Sends 1,000 real requests to a server that refuses crowds: all at once, through a `Pool`, and
+//! through a `Limiter` while the server misbehaves.
+//!
+//! `cargo run --release --example fetch`
+
+mod client;
+mod run;
+mod server;
+mod timeline;
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use anysem::{Pool, Retry, retry, timeout};
+use anysem_tokio::Tokio;
+use futures_util::future::join_all;
+
+use client::FetchError;
+use run::Run;
+use server::Mood;
+
+type BoxError = Box<dyn std::error::Error>;
+
+const PAGES: u32 = 1000;
+const LIMIT: usize = 5;
+const JOBS_IN_TIMELINE: usize = 15;
+
+#[tokio::main]
+async fn main() -> Result<(), BoxError> {
+    println!(
+        "{PAGES} requests to a server that answers 429 above {} in flight.",
+        server::CAPACITY
+    );
+    all_at_once().await?;
+    through_a_pool().await?;
+    against_an_unreliable_server().await
+}
+
+async fn all_at_once() -> Result<(), BoxError> {
+    let run = Run::start("All at once", Mood::Steady).await?;
+    run.finish(&join_all((0..PAGES).map(|page| run.fetch(page))).await);
+    Ok(())
+}
+
+async fn through_a_pool() -> Result<(), BoxError> {
+    let run = &Run::start(&format!("Through Pool::new({LIMIT})"), Mood::Steady).await?;
+
+    let pool = Pool::new(LIMIT);
+    let jobs = pool.map(0..PAGES, |page| async move {
+        let began = Instant::now();
+        (run.fetch(page).await, began..Instant::now())
+    });
+    let (results, spans): (Vec<_>, Vec<_>) = jobs.await.into_iter().unzip();
+
+    let summary = run.finish(&results);
+    require(summary.too_many_requests == 0, "the pooled run saw a 429")?;
+    require(summary.peak <= LIMIT, "the pooled run passed its limit")?;
+    require(
+        summary.successes == PAGES as usize,
+        "the pooled run lost a result",
+    )?;
+    timeline::print(&spans[..JOBS_IN_TIMELINE]);
+    Ok(())
+}
+
+async fn against_an_unreliable_server() -> Result<(), BoxError> {
+    let title =
+        "With limit, retry and timeout, while the server fails, stalls and sends Retry-After";
+    let run = &Run::start(title, Mood::Unreliable).await?;
+    let (after_error, after_timeout, after_pause) = (Cell::new(0), Cell::new(0), Cell::new(0));
+
+    let pool = Pool::new(LIMIT);
+    let policy = Retry::new()
+        .retries(10)
+        .first_delay(Duration::from_millis(20));
+    let results = pool
+        .map(0..PAGES, |page| {
+            retry(Tokio, policy, move |_| async move {
+                match timeout(Tokio, Duration::from_millis(250), run.fetch(page)).await {
+                    Ok(reply) => reply.map_err(Some),
+                    Err(_) => Err(None),
+                }
+            })
+            .retry_if(|error| error.as_ref().is_none_or(FetchError::is_transient))
+            .retry_after(|error| error.as_ref()?.retry_after())
+            .on_retry(|error, _attempt, _delay| {
+                let count = match error.as_ref().map(FetchError::retry_after) {
+                    None => &after_timeout,
+                    Some(None) => &after_error,
+                    Some(Some(_)) => &after_pause,
+                };
+                count.set(count.get() + 1);
+            })
+        })
+        .await;
+
+    let summary = run.finish(&results);
+    let missing = (0..PAGES).filter(|page| server::is_missing(*page)).count();
+    println!(
+        "  retried {} errors, {} timeouts and {} Retry-Afters; {} got 404 and were not retried",
+        after_error.get(),
+        after_timeout.get(),
+        after_pause.get(),
+        summary.not_found
+    );
+    require(
+        summary.successes + missing == PAGES as usize,
+        "a passing fault lost a page",
+    )?;
+    require(
+        summary.not_found == missing,
+        "a missing page did not get exactly one 404",
+    )
+}
+
+fn require(holds: bool, otherwise: &str) -> Result<(), BoxError> {
+    if holds { Ok(()) } else { Err(otherwise.into()) }
+}
