@@ -14,6 +14,11 @@ mod macros;
 mod batches;
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 pub mod channel;
+mod events;
+#[cfg(feature = "std")]
+pub mod keyed;
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+pub mod limiter;
 mod lock;
 pub mod pool;
 mod rate;
@@ -22,8 +27,14 @@ mod runtime;
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 mod serial_queue;
 mod timeout;
+#[cfg(all(feature = "tower", target_has_atomic = "ptr"))]
+pub mod tower;
 
 pub use anysem_core::*;
+#[cfg(feature = "std")]
+pub use keyed::{KeyedPool, KeyedSlot};
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+pub use limiter::{Error, Limiter};
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 pub use batches::{Batches, batches};
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]

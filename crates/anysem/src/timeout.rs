@@ -73,6 +73,7 @@ impl<T: Timer, F: Future> Future for Timeout<T, F> {
                 }
                 let sleep = this.sleep.as_mut().as_pin_mut();
                 ready!(sleep.expect("armed in the first poll").poll(cx));
+                crate::events::timed_out(*this.limit);
                 Err(TimedOut(()))
             }
         };

@@ -12,12 +12,12 @@ pub(crate) mod ticket;
 
 use core::fmt;
 #[cfg(not(all(loom, feature = "loom")))]
-use core::sync::atomic::AtomicUsize;
+pub(crate) use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use anysem_core::Semaphore;
 #[cfg(all(loom, feature = "loom"))]
-use loom::sync::atomic::AtomicUsize;
+pub(crate) use loom::sync::atomic::AtomicUsize;
 
 use crate::lock::Lock;
 use ledger::Ledger;
@@ -72,7 +72,8 @@ pub struct Pool {
     /// Only loaded and stored, which every chip can do. `Relaxed`: it publishes nothing else.
     claimants: AtomicUsize,
     became_idle: Signal,
-    pub(crate) limit_changed: Signal,
+    /// Told of each new limit and each resume.
+    pub(crate) changed: Signal,
 }
 
 impl Pool {
@@ -93,7 +94,7 @@ impl Pool {
                 ledger: Lock::new(Ledger::new(limit)),
                 claimants: AtomicUsize::new(0),
                 became_idle: Signal::new(),
-                limit_changed: Signal::new(),
+                changed: Signal::new(),
             }
         }
     }
@@ -136,7 +137,7 @@ impl Pool {
     pub fn set_limit(&self, limit: usize) {
         check_limit(limit);
         self.resize(|ledger| ledger.limit = limit);
-        self.limit_changed.notify();
+        self.changed.notify();
     }
 
     /// Starts no more jobs until [`resume`](Self::resume). Running jobs go on, and waiting jobs
@@ -148,6 +149,7 @@ impl Pool {
     /// Ends a [`pause`](Self::pause). Does nothing if there is none.
     pub fn resume(&self) {
         self.update(|ledger| ledger.paused = false);
+        self.changed.notify();
     }
 
     /// Whether the pool is paused.

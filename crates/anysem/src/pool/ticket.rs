@@ -64,6 +64,17 @@ impl<P: Deref<Target = Pool>> Ticket<P> {
         &self.pool
     }
 
+    /// Does what dropping it would.
+    pub(crate) fn leave(&mut self) {
+        if self.entry.stage != Stage::Outside || self.has_slots() {
+            self.release(Stage::Outside);
+        }
+    }
+
+    pub(crate) fn has_slots(&self) -> bool {
+        self.entry.slots > 0
+    }
+
     /// Gives back its slots, but stays unfinished.
     pub(crate) fn rest(&mut self) {
         self.release(Stage::Resting);
@@ -124,8 +135,6 @@ impl<P: Deref<Target = Pool>> Ticket<P> {
 
 impl<P: Deref<Target = Pool>> Drop for Ticket<P> {
     fn drop(&mut self) {
-        if self.entry.stage != Stage::Outside || self.entry.slots > 0 {
-            self.release(Stage::Outside);
-        }
+        self.leave();
     }
 }

@@ -4,7 +4,7 @@ use core::pin::pin;
 use core::task::Poll;
 use core::time::Duration;
 
-use anysem_core::Semaphore;
+use anysem_core::{Semaphore, SemaphorePermit};
 
 use super::Rate;
 use super::schedule::{Schedule, Verdict};
@@ -77,7 +77,7 @@ impl<T> RateLimiter<T> {
 impl<T: Timer> RateLimiter<T> {
     /// Waits until the rate allows one more start, and counts it.
     pub async fn acquire(&self) {
-        let fits = self.acquire_with_priority(1, 0).await;
+        let fits = self.acquire_many(1).await;
         debug_assert!(fits.is_ok(), "every rate allows a cost of 1");
     }
 
@@ -88,7 +88,12 @@ impl<T: Timer> RateLimiter<T> {
     ///
     /// At once, if `cost` is above the rate's [`window_limit`](Rate::window_limit).
     pub async fn acquire_many(&self, cost: u32) -> Result<(), CostTooHigh> {
-        self.acquire_with_priority(cost, 0).await
+        if cost == 0 {
+            return Ok(());
+        }
+        self.check_cost(cost)?;
+        let _turn = self.take_turn(0).await;
+        self.spend_in_turn(cost).await
     }
 
     /// Counts one start and returns `true`, if the rate allows it now and nobody is waiting.
@@ -113,19 +118,14 @@ impl<T: Timer> RateLimiter<T> {
         Ok(matches!(self.try_start(cost, false)?, Verdict::Started))
     }
 
-    /// Like `acquire_many`, ahead of waiters of lower priority. The one whose sleep has already
-    /// begun keeps its place.
-    pub(crate) async fn acquire_with_priority(
-        &self,
-        cost: u32,
-        priority: i8,
-    ) -> Result<(), CostTooHigh> {
-        if cost == 0 {
-            return Ok(());
-        }
-        self.check_cost(cost)?;
-        // Neither semaphore is ever closed, so their acquires cannot fail.
-        let _turn = self.turn.request(1).priority(priority).acquire().await;
+    /// Waits to be first in line. Whoever has the turn keeps it, whatever its priority.
+    pub(crate) async fn take_turn(&self, priority: i8) -> SemaphorePermit<'_> {
+        let turn = self.turn.request(1).priority(priority).acquire().await;
+        turn.expect("the turn is never closed")
+    }
+
+    /// Waits until the rate allows `cost`, and counts it. The caller holds the turn.
+    pub(crate) async fn spend_in_turn(&self, cost: u32) -> Result<(), CostTooHigh> {
         let mut slept = false;
         while let Verdict::Wait(wait) = self.try_start(cost, slept)? {
             slept = self.sleep_unless_rate_changes(wait).await;

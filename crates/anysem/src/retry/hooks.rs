@@ -71,6 +71,7 @@ impl<If, After, On> Hooks<If, After, On> {
             return None;
         }
         let delay = policy.delay(attempt, (self.retry_after)(error), job, now)?;
+        crate::events::retrying(attempt, delay);
         (self.on_retry)(error, attempt, delay);
         Some(delay)
     }

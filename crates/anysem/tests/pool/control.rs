@@ -96,8 +96,7 @@ fn a_lower_limit_holds_back_starts_and_a_higher_one_releases_them() {
         jobs.clock.sleep(ms(20)).await;
         pool.set_limit(5);
     }));
-    let times: Vec<_> = jobs.starts().into_iter().map(|(_, at)| at).collect();
-    assert_eq!(times, [0, 0, 0, 12, 20, 20, 20, 20]);
+    assert_eq!(jobs.times(), [0, 0, 0, 12, 20, 20, 20, 20]);
     assert_all_free(&pool, 5);
 }
 

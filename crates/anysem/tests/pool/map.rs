@@ -79,8 +79,7 @@ fn a_map_follows_pauses_and_new_limits_between_items() {
         pool.set_limit(3);
         pool.resume();
     }));
-    let times: Vec<_> = jobs.starts().into_iter().map(|(_, at)| at).collect();
-    assert_eq!(times, [0, 0, 10, 50, 50, 50, 60]);
+    assert_eq!(jobs.times(), [0, 0, 10, 50, 50, 50, 60]);
     assert_all_free(&pool, 3);
 }
 

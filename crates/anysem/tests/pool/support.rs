@@ -4,8 +4,15 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
-use anysem::{Pool, Timer};
+use anysem::limiter::Builder;
+use anysem::{Limiter, Pool, Retry, Timer};
 use anysem_testkit::{Clock, Executor, ms};
+use futures_util::FutureExt;
+
+pub(crate) type Outcome = Result<u64, u64>;
+
+/// Three retries, 100 ms apart.
+pub(crate) const STEADY: Retry = Retry::new().first_delay(ms(100)).factor(1.0).jitter(0.0);
 
 /// Runs timed jobs, and records when each started and how many ran at once.
 #[derive(Clone)]
@@ -37,6 +44,24 @@ impl Jobs {
         }
     }
 
+    /// A [`job`](Self::job) that succeeds.
+    pub(crate) fn ok(&self, id: u64, millis: u64) -> impl Future<Output = Outcome> + use<> {
+        self.job(id, millis).map(Ok)
+    }
+
+    /// A [`job`](Self::job) that fails with its `id`.
+    pub(crate) fn err(&self, id: u64, millis: u64) -> impl Future<Output = Outcome> + use<> {
+        self.job(id, millis).map(Err)
+    }
+
+    pub(crate) fn limiter(&self) -> Builder {
+        Limiter::builder(self.clock.clone())
+    }
+
+    pub(crate) async fn at(&self, millis: u64) {
+        self.clock.sleep(ms(millis - self.now())).await;
+    }
+
     pub(crate) fn now(&self) -> u64 {
         self.clock.now().as_millis() as u64
     }
@@ -44,6 +69,10 @@ impl Jobs {
     /// Each start as its id and time, in the order they happened.
     pub(crate) fn starts(&self) -> Vec<(u64, u64)> {
         self.starts.lock().unwrap().clone()
+    }
+
+    pub(crate) fn times(&self) -> Vec<u64> {
+        self.starts().into_iter().map(|(_, at)| at).collect()
     }
 
     pub(crate) fn order(&self) -> Vec<u64> {
@@ -111,5 +140,15 @@ pub(crate) fn assert_all_free(pool: &Pool, slots: usize) {
     assert_eq!((pool.running(), pool.queued()), (0, 0));
     assert!(poll_once(&mut Box::pin(pool.wait_idle())).is_ready());
     let taken: Vec<_> = std::iter::from_fn(|| pool.try_acquire()).collect();
+    assert_eq!(taken.len(), slots);
+}
+
+/// The same for a limiter, whose rate is left out of it.
+#[track_caller]
+pub(crate) fn assert_limiter_free(limiter: &Limiter, slots: usize) {
+    assert_eq!((limiter.running(), limiter.queued()), (0, 0));
+    assert!(limiter.wait_idle().now_or_never().is_some());
+    let take = || limiter.acquire().cost(0).now_or_never()?.ok();
+    let taken: Vec<_> = std::iter::from_fn(take).collect();
     assert_eq!(taken.len(), slots);
 }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
-use anysem::Pool;
+use anysem::{Error, KeyedPool, Pool, Retry};
+use anysem_testkit::ms;
 use futures_util::stream::{self, StreamExt};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::support::{Gauge, assert_all_free};
+use crate::support::{Gauge, Jobs, assert_all_free, assert_limiter_free};
 
-pub(crate) fn two_threads() -> Runtime {
+fn two_threads() -> Runtime {
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(2).build().unwrap()
 }
@@ -81,4 +82,74 @@ fn racing_resizes_and_pauses_never_pass_the_highest_limit_or_lose_a_slot() {
     });
     assert!(gauge.peak() <= 4);
     assert_all_free(&pool, 4);
+}
+
+#[test]
+#[allow(clippy::redundant_closure)]
+fn a_limiters_futures_can_be_spawned_and_can_borrow_inside_a_task() {
+    let runtime = two_threads();
+    let limiter = Jobs::new().1.limiter().limit(2).build();
+    let run = runtime.spawn(limiter.run(|_| length("a")).retry_if(|e| e.job().is_none()));
+    let once = runtime.spawn(limiter.run_once(length("bb")));
+    let slot = runtime.spawn(limiter.acquire());
+    let task = runtime.spawn(async move {
+        assert_eq!(run.await.unwrap(), Ok(1));
+        assert_eq!(once.await.unwrap(), Ok(2));
+        drop(slot.await.unwrap());
+        let urls = ["a".to_owned(), "bb".to_owned()];
+        let mut retries = 0;
+        let all = limiter
+            .map(urls.iter().map(|u| u.as_str()), |u, _| length(u))
+            .retry_if(|e| e.job().is_none_or(|text| text.is_empty()))
+            .on_retry(|_, _, _| retries += 1);
+        assert_eq!(all.await, [Ok(1), Ok(2)]);
+        let source = stream::iter(urls.iter().map(|u| u.as_str()));
+        let mut outcomes = limiter.stream_unordered(source, |u, _| length(u));
+        assert!(outcomes.next().await.is_some());
+        assert_eq!(limiter.run(|_| length(&urls[1])).await, Ok(2));
+    });
+    runtime.block_on(task).unwrap();
+}
+
+#[test]
+fn clears_racing_with_jobs_on_other_threads_strand_nobody() {
+    let runtime = two_threads();
+    let retry = Retry::new().first_delay(ms(0));
+    let limiter = Jobs::new().1.limiter().limit(3).retry(retry).build();
+    let job = |attempt| async move {
+        tokio::task::yield_now().await;
+        if attempt == 0 { Err(()) } else { Ok(()) }
+    };
+    for round in 0..200 {
+        let runs: Vec<_> = (0..10)
+            .map(|n| runtime.spawn(limiter.run(job).weight(1 + n % 2)))
+            .collect();
+        if round % 2 == 0 {
+            limiter.clear();
+        }
+        runtime.block_on(limiter.wait_idle());
+        for run in runs {
+            match runtime.block_on(run).unwrap() {
+                Ok(()) => {}
+                Err(Error::Cleared | Error::Job(())) => assert_eq!(round % 2, 0),
+                Err(other) => panic!("{other:?}"),
+            }
+        }
+    }
+    assert_limiter_free(&limiter, 3);
+}
+
+#[test]
+fn a_key_that_comes_and_goes_on_many_threads_never_has_two_pools() {
+    let (pool, gauge) = (KeyedPool::new(1), Gauge::default());
+    thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| {
+                for _slot in (0..20_000).filter_map(|_| pool.try_acquire("host")) {
+                    let _running = gauge.enter();
+                }
+            });
+        }
+    });
+    assert_eq!((gauge.peak(), pool.active_keys()), (1, 0));
 }

@@ -108,6 +108,18 @@ impl<'a, S, Item, Job, L, T> Buffer<'a, S, Item, Job, L, T> {
         }
     }
 
+    pub(crate) fn with_launcher<M>(
+        self,
+        change: impl FnOnce(L) -> M,
+    ) -> Buffer<'a, S, Item, Job, M, T> {
+        Buffer {
+            engine: self.engine.map(|engine| engine.with_launcher(change)),
+            outputs: self.outputs,
+            pool: self.pool,
+            limit_changed: self.limit_changed,
+        }
+    }
+
     pub(crate) fn is_terminated(&self) -> bool {
         self.engine.is_none() && self.outputs.entries.is_empty()
     }
@@ -145,7 +157,7 @@ where
         if this.outputs.order == Order::Input && !this.outputs.has_room() {
             let changed = this.limit_changed.get_or_insert_with(|| {
                 let pool = this.pool.clone();
-                Box::pin(async move { pool.limit_changed.until(|| pool.limit() != limit).await })
+                Box::pin(async move { pool.changed.until(|| pool.limit() != limit).await })
             });
             if changed.as_mut().poll(cx).is_ready() {
                 *this.limit_changed = None;

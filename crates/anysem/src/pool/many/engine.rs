@@ -64,7 +64,7 @@ pub(super) enum Stop {
 }
 
 pin_project! {
-    pub(crate) struct Engine<S, Item, Job, L> {
+    pub(super) struct Engine<S, Item, Job, L> {
         // Before `launcher`, so that jobs are dropped before the slots they run in.
         places: Places<Job>,
         #[pin]
@@ -77,13 +77,23 @@ pin_project! {
 }
 
 impl<S, Item, Job, L> Engine<S, Item, Job, L> {
-    pub(crate) fn new(source: S, launcher: L) -> Self {
+    pub(super) fn new(source: S, launcher: L) -> Self {
         Self {
             places: Places::new(),
             source: Some(source),
             item: None,
             launcher,
             polls_left: POLLS_PER_YIELD,
+        }
+    }
+
+    pub(super) fn with_launcher<M>(self, change: impl FnOnce(L) -> M) -> Engine<S, Item, Job, M> {
+        Engine {
+            places: self.places,
+            source: self.source,
+            item: self.item,
+            launcher: change(self.launcher),
+            polls_left: self.polls_left,
         }
     }
 

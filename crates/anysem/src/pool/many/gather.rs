@@ -14,7 +14,7 @@ use crate::pool::PoolRef;
 use crate::pool::ticket::Ticket;
 
 /// An iterator as a stream that is always ready.
-pub(crate) struct Items<I>(I);
+struct Items<I>(I);
 
 impl<I> Unpin for Items<I> {}
 
@@ -34,7 +34,7 @@ pub(crate) struct Gather<'a, I, Item, Job, L, Kept> {
 
 struct Work<'a, I, Item, Job, L> {
     engine: Engine<Items<I>, Item, Job, L>,
-    _unfinished: Ticket<PoolRef<'a>>,
+    unfinished: Ticket<PoolRef<'a>>,
 }
 
 /// Jobs are pinned in boxes of their own, and nothing else is pinned.
@@ -45,9 +45,22 @@ impl<'a, I, Item, Job, L, Kept> Gather<'a, I, Item, Job, L, Kept> {
         Self {
             work: Some(Work {
                 engine: Engine::new(Items(items), launcher),
-                _unfinished: Ticket::unfinished(pool),
+                unfinished: Ticket::unfinished(pool),
             }),
             kept: Vec::new(),
+        }
+    }
+
+    pub(crate) fn with_launcher<M>(
+        self,
+        change: impl FnOnce(L) -> M,
+    ) -> Gather<'a, I, Item, Job, M, Kept> {
+        Gather {
+            work: self.work.map(|work| Work {
+                engine: work.engine.with_launcher(change),
+                unfinished: work.unfinished,
+            }),
+            kept: self.kept,
         }
     }
 }

@@ -1,0 +1,25 @@
+//! Every `tracing` event. Without the feature these functions are empty.
+#![cfg_attr(not(feature = "tracing"), expect(unused_variables))]
+
+use core::time::Duration;
+
+macro_rules! event {
+    ($($fields:tt)+) => {
+        #[cfg(feature = "tracing")]
+        tracing::debug!(target: "anysem", $($fields)+);
+    };
+}
+
+/// `attempt` failed, and the next comes after `delay`.
+pub(crate) fn retrying(attempt: u32, delay: Duration) {
+    event!(attempt, ?delay, "retrying");
+}
+
+pub(crate) fn timed_out(limit: Duration) {
+    event!(?limit, "timed out");
+}
+
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+pub(crate) fn refused(reason: &crate::Error, attempt: u32) {
+    event!(?reason, attempt, "refused");
+}

@@ -1,0 +1,219 @@
+//! [`KeyedPool`], a limit for each host, tenant or other key, and its futures.
+
+mod table;
+
+use alloc::sync::Arc;
+use core::fmt;
+use core::hash::Hash;
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use crate::pool::run::Guarded;
+use crate::pool::ticket::Ticket;
+use crate::pool::{AcquireOwned, check_limit};
+use crate::{Pool, Slot};
+use table::{Entry, Table};
+
+/// Runs at most so many jobs at a time for each key, and optionally so many in all.
+///
+/// A key takes memory only while it has a job, so keys may come from outside and need no
+/// clean-up. Clones share everything, and the futures borrow nothing, so they can be spawned.
+///
+/// ```
+/// use anysem::KeyedPool;
+///
+/// # async fn fetch(host: &str) -> usize { host.len() }
+/// # anysem_testkit::Executor::new().block_on(async {
+/// let hosts = KeyedPool::new(2).overall_limit(20);
+/// assert_eq!(hosts.run("example.com", fetch("example.com")).await, 11);
+/// assert_eq!(hosts.active_keys(), 0);
+/// # });
+/// ```
+///
+/// # Fairness
+///
+/// A job waits in line for its key first, and only then for the overall limit. So a key with a
+/// long backlog holds no more overall slots or places in line than its own limit.
+pub struct KeyedPool<K> {
+    table: Arc<Table<K>>,
+    overall: Arc<Pool>,
+}
+
+impl<K> KeyedPool<K> {
+    /// Lets each key run `limit_per_key` jobs at a time, with no overall limit.
+    ///
+    /// # Panics
+    ///
+    /// If `limit_per_key` is 0 or above [`Pool::MAX_LIMIT`].
+    #[track_caller]
+    pub fn new(limit_per_key: usize) -> Self {
+        check_limit(limit_per_key);
+        Self {
+            table: Arc::new(Table::new(limit_per_key)),
+            overall: Arc::new(Pool::new(Pool::MAX_LIMIT)),
+        }
+    }
+
+    /// Also limits the jobs of all keys together.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0 or above [`Pool::MAX_LIMIT`].
+    #[must_use]
+    #[track_caller]
+    pub fn overall_limit(self, limit: usize) -> Self {
+        self.overall.set_limit(limit);
+        self
+    }
+
+    /// The pool that every job passes through after its key's. Use it to change the overall
+    /// limit, pause, count the running jobs, or wait until no key has a job.
+    pub fn overall(&self) -> &Pool {
+        &self.overall
+    }
+
+    /// How many keys have a job that is unfinished.
+    pub fn active_keys(&self) -> usize {
+        self.table.len()
+    }
+}
+
+impl<K: Hash + Eq> KeyedPool<K> {
+    /// Waits for a slot for `key`, runs `job` in it, and returns the job's output.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in line, or drops the job and frees its slot.
+    pub fn run<Fut: Future>(&self, key: K, job: Fut) -> Run<K, Fut> {
+        Run {
+            inner: Guarded::new(self.acquire(key), job),
+        }
+    }
+
+    /// Waits for a slot for `key`.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in line, and loses no slot.
+    pub fn acquire(&self, key: K) -> Acquire<K> {
+        let tenancy = self.tenancy(key);
+        Acquire(Some(Waiting {
+            for_overall: Arc::clone(&self.overall).acquire_owned(),
+            for_key: Arc::clone(&tenancy.entry.pool).acquire_owned(),
+            key_slot: None,
+            tenancy,
+        }))
+    }
+
+    /// Takes a slot for `key` if that needs no waiting.
+    pub fn try_acquire(&self, key: K) -> Option<KeyedSlot<K>> {
+        let tenancy = self.tenancy(key);
+        let key_slot = Arc::clone(&tenancy.entry.pool).try_acquire_owned()?;
+        Some(KeyedSlot {
+            _overall_slot: Arc::clone(&self.overall).try_acquire_owned()?,
+            _key_slot: key_slot,
+            tenancy,
+        })
+    }
+
+    fn tenancy(&self, key: K) -> Tenancy<K> {
+        Tenancy {
+            _unfinished: Ticket::unfinished(Arc::clone(&self.overall)),
+            entry: self.table.entry(key),
+        }
+    }
+}
+
+impl<K> Clone for KeyedPool<K> {
+    fn clone(&self) -> Self {
+        Self {
+            table: Arc::clone(&self.table),
+            overall: Arc::clone(&self.overall),
+        }
+    }
+}
+
+impl<K> fmt::Debug for KeyedPool<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyedPool")
+            .field("limit_per_key", &self.table.limit_per_key)
+            .field("active_keys", &self.active_keys())
+            .field("overall", &self.overall)
+            .finish()
+    }
+}
+
+/// A share of one key's limit and of the overall limit, given back when dropped.
+#[must_use = "the slot is freed as soon as it is dropped"]
+pub struct KeyedSlot<K> {
+    // Freed first, so that those already in the overall line are woken before this key's next.
+    _overall_slot: Slot<'static>,
+    _key_slot: Slot<'static>,
+    tenancy: Tenancy<K>,
+}
+
+/// Keeps a job's key alive and the overall pool from being idle, and ends in that order.
+struct Tenancy<K> {
+    entry: Arc<Entry<K>>,
+    _unfinished: Ticket<Arc<Pool>>,
+}
+
+impl<K: fmt::Debug> fmt::Debug for KeyedSlot<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("KeyedSlot")
+            .field(&self.tenancy.entry.key)
+            .finish()
+    }
+}
+
+/// The future of [`KeyedPool::acquire`].
+#[must_use = "futures do nothing unless polled"]
+pub struct Acquire<K>(Option<Waiting<K>>);
+
+opaque_debug!(Acquire<K>);
+
+struct Waiting<K> {
+    for_overall: AcquireOwned,
+    for_key: AcquireOwned,
+    key_slot: Option<Slot<'static>>,
+    tenancy: Tenancy<K>,
+}
+
+impl<K> Future for Acquire<K> {
+    type Output = KeyedSlot<K>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<KeyedSlot<K>> {
+        let waiting = self.0.as_mut().expect("`acquire` polled after it finished");
+        if waiting.key_slot.is_none() {
+            waiting.key_slot = Some(ready!(waiting.for_key.poll_slot(cx)));
+        }
+        let overall_slot = ready!(waiting.for_overall.poll_slot(cx));
+        let waiting = self.0.take().expect("it was there just now");
+        Poll::Ready(KeyedSlot {
+            _overall_slot: overall_slot,
+            _key_slot: waiting.key_slot.expect("it came before the overall slot"),
+            tenancy: waiting.tenancy,
+        })
+    }
+}
+
+pin_project! {
+    /// The future of [`KeyedPool::run`].
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Run<K, Fut> {
+        #[pin]
+        inner: Guarded<Acquire<K>, KeyedSlot<K>, Fut>,
+    }
+}
+
+opaque_debug!(Run<K, Fut>);
+
+impl<K, Fut: Future> Future for Run<K, Fut> {
+    type Output = Fut::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Fut::Output> {
+        self.project().inner.poll(cx)
+    }
+}

@@ -1,0 +1,99 @@
+//! The keys in use. An entry lives as long as some job holds it, and then removes itself.
+//!
+//! The map is ordered by hash, not by key, so that a key's own `Hash`, `Eq` and `Drop` never run
+//! under the lock, and so that the map shrinks as it empties.
+
+use alloc::collections::BTreeMap;
+use alloc::sync::{Arc, Weak};
+use core::hash::{BuildHasher, Hash};
+use std::hash::RandomState;
+
+use crate::Pool;
+use crate::lock::Lock;
+
+/// A key's hash, then a serial number for keys whose hashes collide.
+type Address = (u64, u64);
+
+pub(super) struct Table<K> {
+    pub(super) limit_per_key: usize,
+    hasher: RandomState,
+    entries: Lock<Entries<K>>,
+}
+
+struct Entries<K> {
+    by_address: BTreeMap<Address, Weak<Entry<K>>>,
+    next_serial: u64,
+}
+
+pub(super) struct Entry<K> {
+    pub(super) key: K,
+    pub(super) pool: Arc<Pool>,
+    address: Address,
+    table: Arc<Table<K>>,
+}
+
+enum Lookup<K> {
+    Inserted(Arc<Entry<K>>),
+    /// The key comes back, with a live entry to compare it to.
+    SameHash(K, Arc<Entry<K>>),
+}
+
+impl<K> Table<K> {
+    pub(super) fn new(limit_per_key: usize) -> Self {
+        Self {
+            limit_per_key,
+            hasher: RandomState::new(),
+            entries: Lock::new(Entries {
+                by_address: BTreeMap::new(),
+                next_serial: 0,
+            }),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.with(|entries| entries.by_address.len())
+    }
+}
+
+impl<K: Hash + Eq> Table<K> {
+    /// The entry for `key`, made if there is none.
+    pub(super) fn entry(self: &Arc<Self>, mut key: K) -> Arc<Entry<K>> {
+        let hash = self.hasher.hash_one(&key);
+        // Serials only rise, so whatever is added during a comparison is still ahead.
+        let mut unchecked = 0;
+        loop {
+            match self.insert_unless_found(key, (hash, unchecked)) {
+                Lookup::Inserted(entry) => return entry,
+                Lookup::SameHash(wanted, found) if found.key == wanted => return found,
+                Lookup::SameHash(wanted, other) => (key, unchecked) = (wanted, other.address.1 + 1),
+            }
+        }
+    }
+
+    /// Looks only at the entries from `start` on.
+    fn insert_unless_found(self: &Arc<Self>, key: K, start @ (hash, _): Address) -> Lookup<K> {
+        self.entries.with(|entries| {
+            let mut same_hash = entries.by_address.range(start..=(hash, u64::MAX));
+            if let Some(found) = same_hash.find_map(|(_, entry)| entry.upgrade()) {
+                return Lookup::SameHash(key, found);
+            }
+            let address = (hash, entries.next_serial);
+            entries.next_serial += 1;
+            let entry = Arc::new(Entry {
+                key,
+                pool: Arc::new(Pool::new(self.limit_per_key)),
+                address,
+                table: Arc::clone(self),
+            });
+            entries.by_address.insert(address, Arc::downgrade(&entry));
+            Lookup::Inserted(entry)
+        })
+    }
+}
+
+impl<K> Drop for Entry<K> {
+    fn drop(&mut self) {
+        let entries = &self.table.entries;
+        entries.with(|entries| entries.by_address.remove(&self.address));
+    }
+}
