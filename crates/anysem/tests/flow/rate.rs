@@ -199,6 +199,25 @@ fn earlier_starts_count_against_a_lower_rate() {
 }
 
 #[test]
+fn earlier_starts_count_for_all_of_a_longer_period() {
+    let bench = Bench::new(Rate::per_second(8));
+    bench.starts([1; 9]);
+    bench.limiter.set_rate(Rate::per(12, secs(100)));
+    assert_eq!(bench.starts([1; 4])[3], secs(100));
+}
+
+#[test]
+fn a_rest_ends_the_catching_up() {
+    let bench = Bench::with_tick(Rate::per_second(1000), ms(50));
+    assert_eq!(bench.starts([1; 3]), [0, 50, 50].map(ms));
+    for rest in [secs(10), ms(30)] {
+        bench.clock.advance(rest);
+        assert!(bench.limiter.try_acquire());
+        assert!(!bench.limiter.try_acquire());
+    }
+}
+
+#[test]
 fn a_long_stall_ends_in_no_flood() {
     let bench = Bench::new(Rate::per_minute(6000));
     bench.starts([1]);
