@@ -119,11 +119,15 @@ impl AtomicWord {
         order: Ordering,
         mut change: impl FnMut(Word) -> Option<Word>,
     ) -> Result<Word, Word> {
-        let change = |bits| change(Word(bits)).map(|word| word.0);
-        self.0
-            .fetch_update(order, Relaxed, change)
-            .map(Word)
-            .map_err(Word)
+        // Not `fetch_update`: keeping the word that a failure saw slows success on a Cortex-M.
+        loop {
+            let word = self.peek();
+            let next = change(word).ok_or(word)?;
+            let swap = (self.0).compare_exchange_weak(word.0, next.0, order, Relaxed);
+            if swap.is_ok() {
+                return Ok(word);
+            }
+        }
     }
 
     /// Replaces `*seen` with `next` if it is still current. Either way `*seen` is current after.
