@@ -105,7 +105,7 @@ unsafe fn register(
     // SAFETY: a waiter that is not new was enqueued, with a task's waker, by an earlier call.
     unsafe {
         match waiter.state() {
-            State::NEW => engine.enqueue(waiter, Sleeper::task(waker)),
+            State::NEW => engine.enqueue(waiter, waker.clone().into()),
             State::WAITING if !waiter.will_wake(waker) => replace_waker(engine, waiter, waker),
             _ => {}
         }
@@ -118,8 +118,14 @@ unsafe fn register(
 /// As for `register`, and the waiter has been enqueued.
 #[cold]
 unsafe fn replace_waker(engine: &Engine, waiter: &Waiter, waker: &Waker) {
+    // A waker need not compare equal to its own clone. Comparing clones spares it the list.
+    let clone = waker.clone();
     // SAFETY: passed on to the caller.
-    unsafe { engine.amend(waiter, Some(&mut Sleeper::task(waker))) };
+    unsafe {
+        if !waiter.will_wake(&clone) {
+            engine.amend(waiter, Some(&mut Sleeper::from(clone)));
+        }
+    }
 }
 
 #[inline]

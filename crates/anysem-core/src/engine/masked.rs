@@ -26,12 +26,14 @@ impl Inbox {
 /// Who sleeps on a waiter: always a task.
 pub(crate) struct Sleeper(Waker);
 
-impl Sleeper {
+impl From<Waker> for Sleeper {
     #[inline]
-    pub(crate) fn task(waker: &Waker) -> Self {
-        Self(waker.clone())
+    fn from(waker: Waker) -> Self {
+        Self(waker)
     }
+}
 
+impl Sleeper {
     #[inline]
     pub(super) fn will_wake(&self, waker: &Waker) -> bool {
         self.0.will_wake(waker)

@@ -5,6 +5,8 @@
 
 mod inbox;
 mod sleeper;
+#[cfg(all(test, feature = "std", not(loom)))]
+mod tests;
 
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};

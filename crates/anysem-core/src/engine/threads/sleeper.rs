@@ -12,12 +12,14 @@ pub(crate) enum Sleeper {
     Thread(Thread),
 }
 
-impl Sleeper {
+impl From<Waker> for Sleeper {
     #[inline]
-    pub(crate) fn task(waker: &Waker) -> Self {
-        Self::Task(waker.clone())
+    fn from(waker: Waker) -> Self {
+        Self::Task(waker)
     }
+}
 
+impl Sleeper {
     pub(crate) fn this_thread() -> Self {
         Self::Thread(thread::current())
     }
