@@ -1,0 +1,19 @@
+//! The core as a user sees it. Interleavings are the business of `loom-tests`.
+//!
+//! These need `alloc`, and run on every way of holding the list: with `std`, with
+//! `critical-section`, and with neither.
+
+mod allocation;
+mod auto_traits;
+mod cases;
+mod limits;
+mod mutex;
+mod reference;
+mod scale;
+#[cfg(all(unix, feature = "std"))]
+mod stopped_thread;
+mod stress;
+mod task;
+#[cfg(feature = "std")]
+mod tokio_parity;
+mod wakers;
