@@ -11,7 +11,7 @@ mod timeline;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use anysem::{Pool, Retry, retry, timeout};
+use anysem::{Limiter, Pool, Retry};
 use anysem_tokio::Tokio;
 use futures_util::future::join_all;
 
@@ -64,33 +64,30 @@ async fn through_a_pool() -> Result<(), BoxError> {
 }
 
 async fn against_an_unreliable_server() -> Result<(), BoxError> {
-    let title =
-        "With limit, retry and timeout, while the server fails, stalls and sends Retry-After";
-    let run = &Run::start(title, Mood::Unreliable).await?;
+    let title = "Through a Limiter with retry and timeout, while the server fails and stalls";
+    let run = Run::start(title, Mood::Unreliable).await?;
     let (after_error, after_timeout, after_pause) = (Cell::new(0), Cell::new(0), Cell::new(0));
 
-    let pool = Pool::new(LIMIT);
-    let policy = Retry::new()
-        .retries(10)
-        .first_delay(Duration::from_millis(20));
-    let results = pool
-        .map(0..PAGES, |page| {
-            retry(Tokio, policy, move |_| async move {
-                match timeout(Tokio, Duration::from_millis(250), run.fetch(page)).await {
-                    Ok(reply) => reply.map_err(Some),
-                    Err(_) => Err(None),
-                }
-            })
-            .retry_if(|error| error.as_ref().is_none_or(FetchError::is_transient))
-            .retry_after(|error| error.as_ref()?.retry_after())
-            .on_retry(|error, _attempt, _delay| {
-                let count = match error.as_ref().map(FetchError::retry_after) {
-                    None => &after_timeout,
-                    Some(None) => &after_error,
-                    Some(Some(_)) => &after_pause,
-                };
-                count.set(count.get() + 1);
-            })
+    let api = Limiter::builder(Tokio)
+        .limit(LIMIT)
+        .attempt_timeout(Duration::from_millis(250))
+        .retry(
+            Retry::new()
+                .retries(10)
+                .first_delay(Duration::from_millis(20)),
+        )
+        .build();
+    let results = api
+        .map(0..PAGES, |page, _attempt| run.fetch(page))
+        .retry_if(|error| error.job().is_none_or(FetchError::is_transient))
+        .retry_after(|error| error.job()?.retry_after())
+        .on_retry(|error, _attempt, _delay| {
+            let count = match error.job() {
+                None => &after_timeout,
+                Some(reply) if reply.retry_after().is_some() => &after_pause,
+                Some(_) => &after_error,
+            };
+            count.set(count.get() + 1);
         })
         .await;
 
@@ -103,6 +100,9 @@ async fn against_an_unreliable_server() -> Result<(), BoxError> {
         after_pause.get(),
         summary.not_found
     );
+    if summary.peak > LIMIT {
+        println!("  (the server counts a timed-out request until it notices the hang-up)");
+    }
     require(
         summary.successes + missing == PAGES as usize,
         "a passing fault lost a page",
