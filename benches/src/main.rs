@@ -5,6 +5,7 @@ mod chart;
 mod contender;
 mod executor;
 mod growth;
+mod patterns;
 mod race;
 mod semaphore;
 mod waits;
@@ -33,6 +34,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut track = Track::new(quick, filter);
     let semaphores = semaphore::run(&mut track);
+    patterns::run(&mut track);
     growth::run(&mut track);
     waits::run(&mut track);
     track.finish()?;

@@ -1,0 +1,164 @@
+//! The races of what is built on the semaphore: map, mutex, channel and limiter.
+
+use std::hint::black_box;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anysem::{Limiter, Pool, Retry};
+use anysem_tokio::Tokio;
+use backon::{ExponentialBuilder, Retryable};
+use futures_buffered::BufferedStreamExt;
+use futures_util::{StreamExt, stream};
+
+use crate::contender::yield_now;
+use crate::executor::{Executor, tokio_runtime};
+use crate::race::{Entrant, Track, timed};
+use crate::semaphore::TASKS;
+
+pub(crate) fn run(track: &mut Track) {
+    map(track);
+    let (one_thread, two_threads) = (Executor::tokio(1), Executor::tokio(2));
+    mutex(track, "Mutex, uncontended", &one_thread, 1);
+    mutex(track, "Mutex, 64 tasks, 2 threads", &two_threads, TASKS);
+    channel(track, "Channel of 64: 1 sender, 1 thread", &one_thread, 1);
+    channel(
+        track,
+        "Channel of 64: 4 senders, 2 threads",
+        &two_threads,
+        4,
+    );
+    limiter(track, "Limiter::run, uncontended", &one_thread, 1);
+    limiter(
+        track,
+        "Limiter::run, 64 tasks, limit 4, 2 threads",
+        &two_threads,
+        TASKS,
+    );
+}
+
+fn map(track: &mut Track) {
+    const LIMIT: usize = 64;
+    async fn job(item: usize) -> usize {
+        yield_now().await;
+        item
+    }
+    fn time(jobs: usize, map: impl Future<Output = Vec<usize>>) -> Duration {
+        let (runtime, mut outputs) = (tokio_runtime(1), Vec::new());
+        let time = timed(|| outputs = runtime.block_on(map));
+        assert!(outputs.into_iter().eq(0..jobs));
+        time
+    }
+    let jobs = |count| stream::iter(0..count).map(job);
+    let entrants = vec![
+        Entrant::new("anysem", |n| time(n, Pool::new(LIMIT).map(0..n, job))),
+        Entrant::new("futures buffered", |n| {
+            time(n, jobs(n).buffered(LIMIT).collect())
+        }),
+        Entrant::new("futures-buffered", |n| {
+            time(n, jobs(n).buffered_ordered(LIMIT).collect())
+        }),
+    ];
+    track.race("Pool::map, limit 64, results in order", 200_000, entrants);
+}
+
+fn mutex(track: &mut Track, title: &str, executor: &Executor, tasks: usize) {
+    macro_rules! entrant {
+        ($name:literal, $mutex:ty) => {
+            Entrant::new($name, |operations| {
+                let mutex = Arc::new(<$mutex>::new(0));
+                let task = |mutex: Arc<$mutex>| async move {
+                    for _ in 0..operations / tasks {
+                        let mut guard = mutex.lock().await;
+                        *guard += 1;
+                        if tasks > 1 {
+                            yield_now().await;
+                        }
+                    }
+                };
+                timed(|| drop(executor.run_all((0..tasks).map(|_| task(mutex.clone())))))
+            })
+        };
+    }
+    let entrants = vec![
+        entrant!("anysem", anysem::Mutex<usize>),
+        entrant!("tokio", tokio::sync::Mutex<usize>),
+        entrant!("async-lock", async_lock::Mutex<usize>).fair(false),
+    ];
+    track.race(title, 128_000, entrants);
+}
+
+fn channel(track: &mut Track, title: &str, executor: &Executor, senders: usize) {
+    macro_rules! entrant {
+        ($name:literal, $bounded:path, |$receiver:pat_param| $next:expr) => {
+            Entrant::new($name, |values| {
+                let (sender, $receiver) = $bounded(64);
+                let send = |_| {
+                    let sender = sender.clone();
+                    smol::future::FutureExt::boxed(async move {
+                        for value in 0..values / senders {
+                            sender.send(value).await.unwrap();
+                        }
+                    })
+                };
+                let receive = smol::future::FutureExt::boxed(async move {
+                    for _ in 0..values {
+                        black_box($next.await.unwrap());
+                    }
+                });
+                timed(|| drop(executor.run_all((0..senders).map(send).chain([receive]))))
+            })
+        };
+    }
+    let entrants = vec![
+        entrant!("anysem", anysem::channel::bounded, |receiver| receiver
+            .recv()),
+        entrant!("tokio", tokio::sync::mpsc::channel, |mut receiver| receiver
+            .recv()),
+        entrant!("async-channel", async_channel::bounded, |receiver| receiver
+            .recv())
+        .fair(false),
+    ];
+    track.race(title, 200_000, entrants);
+}
+
+/// A limit, a timeout for each attempt, and retries, around a job that succeeds at once or after
+/// one yield.
+fn limiter(track: &mut Track, title: &str, executor: &Executor, tasks: usize) {
+    const TIMEOUT: Duration = Duration::from_secs(60);
+    let job = move || async move {
+        if tasks > 1 {
+            yield_now().await;
+        }
+        Ok::<_, &str>(black_box(1))
+    };
+    let ours = |operations: usize| {
+        let builder = Limiter::builder(Tokio).limit(4).attempt_timeout(TIMEOUT);
+        let limiter = builder.retry(Retry::new()).build();
+        let task = |limiter: Limiter| async move {
+            for _ in 0..operations / tasks {
+                limiter.run(|_| job()).await.unwrap();
+            }
+        };
+        timed(|| drop(executor.run_all((0..tasks).map(|_| task(limiter.clone())))))
+    };
+    let glued = |operations: usize| {
+        let semaphore = Arc::new(tokio::sync::Semaphore::new(4));
+        let task = |semaphore: Arc<tokio::sync::Semaphore>| async move {
+            let attempt = || async {
+                let _permit = semaphore.acquire().await.map_err(|_| "closed")?;
+                tokio::time::timeout(TIMEOUT, job())
+                    .await
+                    .map_err(|_| "timed out")?
+            };
+            for _ in 0..operations / tasks {
+                attempt.retry(ExponentialBuilder::default()).await.unwrap();
+            }
+        };
+        timed(|| drop(executor.run_all((0..tasks).map(|_| task(semaphore.clone())))))
+    };
+    let entrants = vec![
+        Entrant::new("anysem", ours),
+        Entrant::new("tokio and backon", glued),
+    ];
+    track.race(title, 64_000, entrants);
+}
