@@ -3,16 +3,19 @@
 #[cfg(all(loom, feature = "loom"))]
 pub(crate) use loom::{
     cell::{Cell, UnsafeCell},
-    sync::atomic,
+    sync::{atomic, atomic as load_store},
 };
 #[cfg(not(all(loom, feature = "loom")))]
-pub(crate) use real::{Cell, UnsafeCell, atomic};
+pub(crate) use real::{Cell, UnsafeCell, atomic, load_store};
 
 #[cfg(not(all(loom, feature = "loom")))]
 mod real {
     pub(crate) use core::cell::Cell;
     #[cfg(not(feature = "portable-atomic"))]
     pub(crate) use core::sync::atomic;
+    /// Atomics that are only loaded and stored. Chips without compare-and-swap have those, and
+    /// `portable-atomic` would spend a critical section on each access.
+    pub(crate) use core::sync::atomic as load_store;
     #[cfg(feature = "portable-atomic")]
     pub(crate) use portable_atomic as atomic;
 

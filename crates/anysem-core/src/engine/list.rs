@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::Sleeper;
 use super::waiter::{Link, State, Waiter};
 use super::word::Word;
-use crate::sync::atomic::AtomicUsize;
+use crate::sync::load_store::AtomicUsize;
 use crate::sync::{Cell, const_unless_loom};
 
 pub(super) struct List {

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::task::Waker;
 
 use super::Sleeper;
-use crate::sync::atomic::AtomicU8;
+use crate::sync::load_store::AtomicU8;
 use crate::sync::{Cell, UnsafeCell};
 
 /// Where a waiter is in its life. It only moves down this list.
