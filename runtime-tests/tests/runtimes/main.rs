@@ -4,6 +4,7 @@
 
 mod behaviour;
 mod mixed;
+mod pools;
 mod timers;
 mod tokio_only;
 

@@ -1,0 +1,115 @@
+use std::convert::Infallible;
+use std::future::{Ready, pending};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use anysem::tower::ConcurrencyLimitLayer;
+use anysem::{Pool, Semaphore};
+use anysem_testkit::{ms, secs};
+use axum::Router;
+use axum::routing::get;
+use futures_util::FutureExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tower::{Layer, Service, ServiceExt, service_fn};
+
+async fn request(server: SocketAddr, path: &str) -> TcpStream {
+    let mut connection = TcpStream::connect(server).await.unwrap();
+    let head = format!("GET {path} HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n");
+    connection.write_all(head.as_bytes()).await.unwrap();
+    connection
+}
+
+async fn until(condition: impl Fn() -> bool) {
+    let look = async {
+        while !condition() {
+            tokio::time::sleep(ms(1)).await;
+        }
+    };
+    tokio::time::timeout(secs(60), look).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_axum_server_keeps_one_limit_over_its_routes_and_connections() {
+    /// Handlers wait here, so its queue counts them apart from the pool's own books.
+    static HANDLERS: Semaphore = Semaphore::new(0);
+    let handler = async || HANDLERS.acquire().await.map(|_| "done").unwrap();
+    let pool = Arc::new(Pool::new(3));
+    let app = Router::new()
+        .route("/a", get(handler))
+        .route("/b", get(handler))
+        .layer(ConcurrencyLimitLayer::with_pool(Arc::clone(&pool)));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let server = listener.local_addr().unwrap();
+    tokio::spawn(axum::serve(listener, app).into_future());
+
+    let quitter = request(server, "/a").await;
+    until(|| HANDLERS.queued() == 1).await;
+    let mut clients = Vec::new();
+    for path in ["/a", "/b"].repeat(5) {
+        clients.push(request(server, path).await);
+    }
+    until(|| pool.queued() == 8).await;
+    assert_eq!(HANDLERS.queued(), 3);
+
+    drop(quitter);
+    until(|| pool.queued() == 7).await;
+    assert_eq!(HANDLERS.queued(), 3);
+
+    pool.set_limit(5);
+    until(|| pool.queued() == 5).await;
+    assert_eq!(HANDLERS.queued(), 5);
+
+    HANDLERS.add_permits(1);
+    for mut client in clients {
+        let mut reply = String::new();
+        client.read_to_string(&mut reply).await.unwrap();
+        assert!(reply.starts_with("HTTP/1.1 200") && reply.ends_with("done"));
+    }
+    assert_eq!((pool.running(), pool.queued()), (0, 0));
+}
+
+#[test]
+fn a_clone_is_not_ready_until_the_response_future_is_gone() {
+    let stuck = service_fn(|()| pending::<Result<(), Infallible>>());
+    let mut first = ConcurrencyLimitLayer::new(1).layer(stuck);
+    assert!(first.ready().now_or_never().is_some());
+    assert!(first.ready().now_or_never().is_some());
+    let mut second = first.clone();
+    assert!(second.ready().now_or_never().is_none());
+    let response = first.call(());
+    drop(first);
+    assert!(second.ready().now_or_never().is_none());
+    drop(response);
+    assert!(second.ready().now_or_never().is_some());
+}
+
+#[test]
+fn a_service_that_fails_to_get_ready_keeps_no_slot() {
+    struct Broken;
+    impl Service<()> for Broken {
+        type Response = ();
+        type Error = ();
+        type Future = Ready<Result<(), ()>>;
+
+        fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ()>> {
+            Poll::Ready(Err(()))
+        }
+
+        fn call(&mut self, (): ()) -> Self::Future {
+            unreachable!("it is never ready")
+        }
+    }
+    let pool = Arc::new(Pool::new(1));
+    let mut service = ConcurrencyLimitLayer::with_pool(Arc::clone(&pool)).layer(Broken);
+    let readiness = service.poll_ready(&mut Context::from_waker(Waker::noop()));
+    assert_eq!((readiness, pool.running()), (Poll::Ready(Err(())), 0));
+}
+
+#[test]
+#[should_panic = "`call` before `poll_ready`"]
+fn a_call_without_readiness_panics() {
+    let stuck = service_fn(|()| pending::<Result<(), Infallible>>());
+    drop(ConcurrencyLimitLayer::new(1).layer(stuck).call(()));
+}

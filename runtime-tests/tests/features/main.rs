@@ -1,0 +1,7 @@
+//! The `tower` and `tracing` features.
+//!
+//! `tracing` remembers for the whole process whether anyone listens to an event, so no other test
+//! in this binary may cause one.
+
+mod events;
+mod layer;
