@@ -11,6 +11,7 @@ macro_rules! define_lock {
                 }
             }
 
+            #[inline]
             pub(crate) fn with<R>(&self, $work: impl FnOnce(&mut T) -> R) -> R {
                 let $cell = &self.0;
                 $with

@@ -27,6 +27,7 @@ impl Limiter {
     /// # Cancel safety
     ///
     /// Dropping the future drops the running attempt and frees its slots, or gives up its place.
+    #[inline]
     pub fn run<F, Fut, T, E>(&self, make_attempt: F) -> Run<F, Fut, E>
     where
         F: FnMut(u32) -> Fut,

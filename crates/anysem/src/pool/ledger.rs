@@ -54,6 +54,7 @@ impl Ledger {
         if self.paused { 0 } else { self.limit }
     }
 
+    #[inline]
     pub(super) fn shift(&mut self, from: Stage, to: Stage, slots: usize) {
         match from {
             Stage::Outside => {}

@@ -189,6 +189,7 @@ impl Pool {
     }
 
     /// Changes the books, then does what follows from that outside the lock, where wakers may run.
+    #[inline]
     fn update<R>(&self, change: impl FnOnce(&mut Ledger) -> R) -> R {
         let (result, new_permits, became_idle) = self.ledger.with(|ledger| {
             let result = change(ledger);

@@ -35,6 +35,7 @@ impl Entry {
         permit.forget();
     }
 
+    #[inline]
     fn move_to(&mut self, stage: Stage, ledger: &mut Ledger) {
         ledger.shift(mem::replace(&mut self.stage, stage), stage, self.slots);
     }
@@ -54,10 +55,12 @@ impl<P: Deref<Target = Pool>> Ticket<P> {
     }
 
     /// A ticket that keeps the pool from being idle.
+    #[inline]
     pub(crate) fn unfinished(pool: P) -> Self {
-        let mut ticket = Self::new(pool);
-        ticket.rest();
-        ticket
+        let mut entry = Entry::OUTSIDE;
+        // Nothing follows from this change, so it can skip `Pool::update`.
+        (pool.ledger).with(|ledger| entry.move_to(Stage::Resting, ledger));
+        Self { pool, entry }
     }
 
     pub(crate) fn pool(&self) -> &P {
@@ -65,6 +68,7 @@ impl<P: Deref<Target = Pool>> Ticket<P> {
     }
 
     /// Does what dropping it would.
+    #[inline]
     pub(crate) fn leave(&mut self) {
         if self.entry.stage != Stage::Outside || self.has_slots() {
             self.release(Stage::Outside);
@@ -81,6 +85,7 @@ impl<P: Deref<Target = Pool>> Ticket<P> {
     }
 
     /// Takes `weight` slots if they are free and nobody is queued. [`Self::start`] comes next.
+    #[inline]
     pub(crate) fn try_take(&mut self, weight: usize) -> bool {
         let taken = self.pool.slots.request(weight).try_acquire();
         taken.map(|permit| self.entry.keep(permit)).is_ok()
@@ -105,6 +110,7 @@ impl<P: Deref<Target = Pool>> Ticket<P> {
 
     /// Starts running on the slots it took. Fails, and gives them back, if a pause or a lower
     /// limit has come in between.
+    #[inline]
     pub(crate) fn start(&mut self) -> bool {
         self.pool.update(|ledger| {
             let fits = ledger.running + self.entry.slots <= ledger.capacity();
