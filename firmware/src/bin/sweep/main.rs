@@ -24,10 +24,12 @@ const INTERRUPT: usize = 1;
 /// The free permits, and who waits for how many. Each party also holds one.
 type Scene = (usize, &'static [(usize, usize)]);
 
-const SCENES: [Scene; 5] = [
+const SCENES: [Scene; 7] = [
     (1, &[]),
     (0, &[(TASK, 1)]),
     (0, &[(INTERRUPT, 1)]),
+    (1, &[(TASK, 2)]),
+    (1, &[(INTERRUPT, 2)]),
     (1, &[(TASK, 2), (INTERRUPT, 1)]),
     (1, &[(INTERRUPT, 2), (TASK, 1)]),
 ];
@@ -63,10 +65,10 @@ fn play(scene: Scene, calls: [Call; 2], cycles: u32) -> bool {
     let total = free + 2 + parties.iter().map(|party| party.added).sum::<usize>();
     let held: usize = parties.iter().map(Party::held).sum();
     check(held <= total, "too many permits are held");
-    // In every scene the heaviest waiter is the head.
-    let heaviest = parties.iter().filter_map(Party::waiting_for).max();
-    let is_due = |weight| semaphore.is_closed() || weight <= total - held;
-    check(!heaviest.is_some_and(is_due), "a waiter is stranded");
+    // Within a priority, every scene queues the heaviest first.
+    let head = parties.iter().filter_map(Party::waiting_for).max();
+    let is_due = |(_, weight)| semaphore.is_closed() || weight <= total - held;
+    check(!head.is_some_and(is_due), "a waiter is stranded");
     let waiting = parties.iter().filter_map(Party::waiting_for).count();
     check(semaphore.queued() == waiting, "the queue's length is wrong");
     let free = if waiting > 0 { 0 } else { total - held };

@@ -34,6 +34,7 @@ pub struct Party<'a, 'pin> {
     /// The one that it starts with, one from `try_acquire`, and what its acquire was granted.
     permits: [Option<SemaphorePermit<'a>>; 3],
     acquire: Pin<&'pin mut Option<Acquire<'a>>>,
+    priority: i8,
     weight: usize,
     wakers: &'static [CountingWaker; 2],
     waker_in_use: usize,
@@ -50,6 +51,7 @@ impl<'a, 'pin> Party<'a, 'pin> {
             semaphore,
             permits: [Some(semaphore.try_acquire().unwrap()), None, None],
             acquire,
+            priority: 0,
             weight: 0,
             wakers,
             waker_in_use: 0,
@@ -77,7 +79,7 @@ impl<'a, 'pin> Party<'a, 'pin> {
     }
 
     pub fn acquire(&mut self, weight: usize, priority: i8) {
-        self.weight = weight;
+        (self.priority, self.weight) = (priority, weight);
         let request = self.semaphore.request(weight).priority(priority);
         self.acquire.set(Some(request.acquire()));
         self.poll();
@@ -113,8 +115,11 @@ impl<'a, 'pin> Party<'a, 'pin> {
         permits.map(SemaphorePermit::num_permits).sum()
     }
 
-    pub fn waiting_for(&self) -> Option<usize> {
-        self.acquire.is_some().then_some(self.weight)
+    /// The priority and weight of its unfinished acquire.
+    pub fn waiting_for(&self) -> Option<(i8, usize)> {
+        self.acquire
+            .is_some()
+            .then_some((self.priority, self.weight))
     }
 
     /// Gives everything back, and leaves its wakers as new.
