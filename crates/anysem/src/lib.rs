@@ -31,12 +31,12 @@ mod timeout;
 pub mod tower;
 
 pub use anysem_core::*;
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+pub use batches::{Batches, batches};
 #[cfg(feature = "std")]
 pub use keyed::{KeyedPool, KeyedSlot};
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 pub use limiter::{Error, Limiter};
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub use batches::{Batches, batches};
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 pub use pool::SharedPool;
 pub use pool::{Pool, Slot};

@@ -3,17 +3,18 @@
 //! Slots come first and the rate second, so that tokens are spent at the moment of the start.
 //! Otherwise jobs that had waited for slots could all start together.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::future::poll_fn;
-use core::pin::pin;
-use core::task::Poll;
+use core::pin::{Pin, pin};
+use core::task::{Context, Poll};
 
 use super::Error;
 use super::options::Terms;
 use super::shared::{Era, Handle, Shared};
-use super::timer::Sleep;
+use super::timer::{AnyTimer, Sleep};
 use crate::pool::ticket::{HEAD_OF_LINE, Ticket};
-use crate::{Pool, Timer};
+use crate::{Pool, RateLimiter, SemaphorePermit, Timer};
 
 pub(super) enum Entry {
     Started,
@@ -38,7 +39,7 @@ pub(super) fn enter(
         }
     }
     let shared = &ticket.pool().0;
-    if terms.weight > shared.pool.limit() {
+    if terms.weight > 1 && terms.weight > shared.pool.limit() {
         return Err(Error::TooHeavy);
     }
     if let Some(rate) = shared.rate() {
@@ -50,31 +51,28 @@ pub(super) fn enter(
     Ok(Entry::Queued)
 }
 
-/// The wait of a first attempt that [`enter`] has queued.
+/// The wait of an attempt that [`enter`] has queued.
+///
+/// This future is boxed for every wait, so the rarer parts have boxes of their own to keep it small.
 pub(super) async fn wait_in_queue(
     mut ticket: Ticket<Handle>,
     terms: Terms,
     era: Era,
 ) -> Result<Ticket<Handle>, Error> {
     let shared = Arc::clone(&ticket.pool().0);
-    let turned_away = turned_away(&shared, terms.weight, era);
-    let mut deadline = shared
-        .settings
-        .queue_timeout
-        .map(|limit| shared.timer.sleep(limit));
+    let pool = &*shared.pool;
+    let mut deadline = (shared.settings.queue_timeout).map(|limit| shared.timer.sleep(limit));
+    // A job that a lower limit has made too heavy would block the line for ever.
+    let mut too_heavy =
+        (terms.weight > 1).then(|| Box::pin(pool.changed.until(|| terms.weight > pool.limit())));
     {
-        let mut start = pin!(unless(
-            turned_away,
-            start_in_turn(&shared, &mut ticket, terms)
-        ));
-        poll_fn(|cx| match (start.as_mut().poll(cx), &mut deadline) {
-            (Poll::Pending, Some(deadline)) => deadline
-                .as_mut()
-                .poll(cx)
-                .map(|()| Err(Error::QueueTimedOut)),
-            (started, _) => started.map(|started| started?),
-        })
-        .await?;
+        let mut start = pin!(start_in_turn(&shared, &mut ticket, terms));
+        let start_or_refusal = |cx: &mut Context<'_>| match start.as_mut().poll(cx) {
+            Poll::Pending if has_ended(&mut too_heavy, cx) => Poll::Ready(Err(Error::TooHeavy)),
+            Poll::Pending if has_ended(&mut deadline, cx) => Poll::Ready(Err(Error::QueueTimedOut)),
+            started => started,
+        };
+        while_open(&shared, era, start_or_refusal).await?;
     }
     Ok(ticket)
 }
@@ -82,11 +80,14 @@ pub(super) async fn wait_in_queue(
 /// The whole wait of a retry.
 pub(super) async fn back_off_and_enter(
     mut ticket: Ticket<Handle>,
-    back_off: Sleep,
+    mut back_off: Sleep,
     terms: Terms,
     era: Era,
 ) -> Result<Ticket<Handle>, Error> {
-    unless(cleared_or_closed(&ticket.pool().0, era), back_off).await?;
+    while_open(&ticket.pool().0, era, |cx| {
+        back_off.as_mut().poll(cx).map(Ok)
+    })
+    .await?;
     match enter(&mut ticket, terms, era, usize::MAX)? {
         Entry::Started => Ok(ticket),
         Entry::Queued => wait_in_queue(ticket, terms, era).await,
@@ -96,62 +97,62 @@ pub(super) async fn back_off_and_enter(
 async fn start_in_turn(
     shared: &Shared,
     ticket: &mut Ticket<Handle>,
-    terms: Terms,
+    mut terms: Terms,
 ) -> Result<(), Error> {
     let pool = &*shared.pool;
-    let mut priority = terms.priority;
     loop {
         if !ticket.has_slots() {
-            let request = pool.slots.request(terms.weight).priority(priority);
+            let request = pool.slots.request(terms.weight).priority(terms.priority);
             ticket.take(request.acquire().await);
         }
         // Held until the start, so that the next in line for the rate cannot get ahead.
-        let mut _turn = None;
-        if let Some(rate) = shared.rate().filter(|_| terms.cost > 0) {
-            _turn = Some(rate.take_turn(priority).await);
-            loop {
-                let spent = rate.spend_in_turn(terms.cost).await;
-                spent.map_err(|_| Error::TooCostly)?;
-                if !pool.is_paused() {
-                    break;
-                }
-                // Tokens from before a pause say nothing about the moment after it.
-                pool.changed.until(|| !pool.is_paused()).await;
-            }
-        }
+        let _turn = match shared.rate() {
+            Some(rate) if terms.cost > 0 => Some(Box::pin(spend_tokens(rate, pool, terms)).await?),
+            _ => None,
+        };
         if ticket.start() {
             return Ok(());
         }
-        priority = HEAD_OF_LINE;
+        terms.priority = HEAD_OF_LINE;
     }
 }
 
-async fn cleared_or_closed(shared: &Shared, era: Era) -> Error {
-    let refusal = || shared.check_open(era).err();
-    shared.cleared_or_closed.until_some(refusal).await
-}
-
-/// Ends when a queued job must be refused. One that a lower limit has made too heavy would block
-/// the line for ever.
-async fn turned_away(shared: &Shared, weight: usize, era: Era) -> Error {
-    if weight == 1 {
-        return cleared_or_closed(shared, era).await;
+/// Returns the rate's turn.
+async fn spend_tokens<'a>(
+    rate: &'a RateLimiter<AnyTimer>,
+    pool: &Pool,
+    terms: Terms,
+) -> Result<SemaphorePermit<'a>, Error> {
+    let turn = rate.take_turn(terms.priority).await;
+    loop {
+        let spent = rate.spend_in_turn(terms.cost).await;
+        spent.map_err(|_| Error::TooCostly)?;
+        if !pool.is_paused() {
+            return Ok(turn);
+        }
+        // Tokens from before a pause say nothing about the moment after it.
+        pool.changed.until(|| !pool.is_paused()).await;
     }
-    let pool = &shared.pool;
-    let too_heavy = pool.changed.until(|| weight > pool.limit());
-    let outcome = unless(cleared_or_closed(shared, era), too_heavy).await;
-    outcome.err().unwrap_or(Error::TooHeavy)
 }
 
-/// Runs `work` unless `refusal` ends first. A tie goes to the refusal.
-async fn unless<T>(
-    refusal: impl Future<Output = Error>,
-    work: impl Future<Output = T>,
-) -> Result<T, Error> {
-    let (mut refusal, mut work) = (pin!(refusal), pin!(work));
-    poll_fn(|cx| match refusal.as_mut().poll(cx) {
-        Poll::Ready(refusal) => Poll::Ready(Err(refusal)),
-        Poll::Pending => work.as_mut().poll(cx).map(Ok),
+/// Polls `work` to its end, unless the limiter is cleared or closed first.
+async fn while_open(
+    shared: &Shared,
+    era: Era,
+    mut work: impl FnMut(&mut Context<'_>) -> Poll<Result<(), Error>>,
+) -> Result<(), Error> {
+    let mut refusal = pin!((shared.cleared_or_closed).until_some(|| shared.check_open(era).err()));
+    poll_fn(|cx| {
+        shared.check_open(era)?;
+        match work(cx) {
+            Poll::Pending => refusal.as_mut().poll(cx).map(Err),
+            done => done,
+        }
     })
     .await
+}
+
+fn has_ended(wait: &mut Option<impl Future + Unpin>, cx: &mut Context<'_>) -> bool {
+    wait.as_mut()
+        .is_some_and(|wait| Pin::new(wait).poll(cx).is_ready())
 }
