@@ -80,6 +80,7 @@ impl<P: Deref<Target = Pool>> Ticket<P> {
     }
 
     /// Gives back its slots, but stays unfinished.
+    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
     pub(crate) fn rest(&mut self) {
         self.release(Stage::Resting);
     }
