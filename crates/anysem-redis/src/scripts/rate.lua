@@ -1,0 +1,95 @@
+-- The rule of a rate limiter: the pace and the window of anysem's `Rate`. Its setting is
+-- "tokens period-in-ns burst". Times are in microseconds, and all but `last_start` and the log's
+-- count from now, because a Lua number has no room for both a date and a fraction.
+
+local MAX_CATCH_UP = 100000
+-- A century is as good as for ever, and keeps every sum exact.
+local FOREVER = 100 * 365 * 86400 * 1000000
+-- Starts in the same slice of a period share a log entry, which bounds the log's length. They are
+-- dated by the last of them, so a start may be held back by a slice but never goes too soon.
+local SLICES = 1024
+
+local log = KEYS[4]
+local period, per_token, burst
+local last_start, missing, lateness, spent
+
+function rule.configure(setting)
+  local tokens, nanos, size = string.match(setting, '^(%d+) (%d+) (%d+)$')
+  period, burst = math.min(nanos / 1000, FOREVER), tonumber(size)
+  per_token, rule.capacity = period / tokens, tokens + burst - 1
+
+  local own = call('HMGET', KEYS[1], 'last_start', 'missing', 'lateness', 'spent')
+  last_start, missing = tonumber(own[1] or 0), tonumber(own[2] or 0)
+  lateness, spent = tonumber(own[3] or 0), tonumber(own[4] or 0)
+  -- Eviction may have taken the log or its sum.
+  if spent == 0 or call('EXISTS', log) == 0 then
+    call('DEL', log)
+    spent = 0
+  end
+end
+
+local function bucket_full_at() return last_start - now + missing * per_token end
+
+local function parse(entry)
+  local start, cost = string.match(entry, '^(%d+) (%d+)$')
+  return tonumber(start), tonumber(cost)
+end
+
+-- When the window holds no more than `room` tokens. Forgets the starts that have left it.
+local function window_down_to(room)
+  local due = -math.huge
+  while spent > 0 do
+    local start, cost = parse(call('LINDEX', log, '0'))
+    if start - now + period > 0 then break end
+    if spent > room then due = start - now + period end
+    call('LPOP', log)
+    spent = spent - cost
+  end
+  local excess = spent - room
+  if excess <= 0 then return due end
+  for _, entry in ipairs(call('LRANGE', log, '0', int(excess - 1))) do
+    local start, cost = parse(entry)
+    excess = excess - cost
+    if excess <= 0 then return start - now + period end
+  end
+end
+
+local function record(cost)
+  local slice = period / SLICES
+  if spent > 0 and math.floor(now / slice) <= math.floor(last_start / slice) then
+    local start, earlier = parse(call('LINDEX', log, '-1'))
+    call('LSET', log, '-1', int(math.max(start, now)) .. ' ' .. int(earlier + cost))
+  else
+    call('RPUSH', log, int(now) .. ' ' .. int(cost))
+  end
+  last_start, spent = now, spent + cost
+end
+
+function rule.take(cost, _, waited)
+  local full_at = bucket_full_at()
+  local paced = full_at - math.max(burst - cost, 0) * per_token
+  local due = math.max(paced, window_down_to(rule.capacity - cost))
+  if due > 0 then return false, math.min(math.ceil(due), FOREVER) end
+
+  -- Time that a waiter lost to its timer and the network is made up for. A rest is not.
+  if waited then
+    full_at = math.max(full_at, due, -MAX_CATCH_UP)
+    lateness = math.max(-full_at, 0)
+  elseif -full_at > lateness then
+    full_at, lateness = 0, 0
+  end
+  missing = full_at / per_token + cost
+  record(cost)
+  return true
+end
+
+function rule.memory()
+  return math.min(math.max(last_start - now + period, bucket_full_at(), 0), FOREVER)
+end
+
+function rule.save(expires)
+  call('HSET', KEYS[1], 'last_start', int(last_start), 'missing', format('%.17g', missing),
+    'lateness', int(lateness), 'spent', int(spent))
+  call('PEXPIREAT', log, expires)
+end
+

@@ -1,0 +1,102 @@
+//! One server or a Cluster, behind one interface.
+
+use std::sync::Arc;
+
+use redis::aio::{AsyncPushSender, MultiplexedConnection};
+use redis::cluster::{ClusterClient, ClusterConfig};
+use redis::cluster_async::ClusterConnection;
+use redis::{
+    AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo,
+    ProtocolVersion, RedisResult,
+};
+
+/// Where to connect. It holds the password, so it is not `Debug`.
+pub(crate) struct Server {
+    /// Hosts and ports alone, for messages.
+    pub(crate) address: String,
+    dialer: Dialer,
+}
+
+enum Dialer {
+    Single(Box<redis::Client>),
+    Cluster(Box<ClusterClient>),
+}
+
+#[derive(Clone)]
+pub(crate) enum Connection {
+    Single(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+fn parse_url(url: &str) -> RedisResult<ConnectionInfo> {
+    let info = url.into_connection_info()?;
+    // RESP3 lets replies and notices share one connection.
+    let redis = info.redis_settings().clone();
+    // Calls overlap on that connection, and Nagle's algorithm would hold the later ones back.
+    let tcp = info.tcp_settings().clone().set_nodelay(true);
+    Ok(info
+        .set_redis_settings(redis.set_protocol(ProtocolVersion::RESP3))
+        .set_tcp_settings(tcp))
+}
+
+impl Server {
+    pub(crate) fn single(url: &str) -> RedisResult<Self> {
+        let info = parse_url(url)?;
+        Ok(Self {
+            address: info.addr().to_string(),
+            dialer: Dialer::Single(Box::new(redis::Client::open(info)?)),
+        })
+    }
+
+    pub(crate) fn cluster(urls: &[impl AsRef<str>]) -> RedisResult<Self> {
+        let nodes = urls.iter().map(|url| parse_url(url.as_ref()));
+        let nodes = nodes.collect::<RedisResult<Vec<_>>>()?;
+        let addresses: Vec<_> = nodes.iter().map(|node| node.addr().to_string()).collect();
+        let client = ClusterClient::builder(nodes)
+            .tcp_settings(redis::io::tcp::TcpSettings::default().set_nodelay(true))
+            // The default pause, over a second, is long beside a lease.
+            .min_retry_wait(10)
+            .max_retry_wait(250)
+            .build()?;
+        Ok(Self {
+            address: addresses.join(", "),
+            dialer: Dialer::Cluster(Box::new(client)),
+        })
+    }
+
+    /// Connects and subscribes to `channel`. The caller limits how long this may take.
+    pub(crate) async fn dial(
+        self: Arc<Self>,
+        channel: String,
+        pushes: impl AsyncPushSender,
+    ) -> RedisResult<Connection> {
+        match &self.dialer {
+            Dialer::Single(client) => {
+                let config = AsyncConnectionConfig::new()
+                    .set_connection_timeout(None)
+                    .set_response_timeout(None)
+                    .set_push_sender(pushes);
+                let mut connection = client
+                    .get_multiplexed_async_connection_with_config(&config)
+                    .await?;
+                connection.subscribe(channel).await?;
+                Ok(Connection::Single(connection))
+            }
+            Dialer::Cluster(client) => {
+                let config = ClusterConfig::new().set_push_sender(pushes);
+                let mut connection = client.get_async_connection_with_config(config).await?;
+                connection.subscribe(channel).await?;
+                Ok(Connection::Cluster(connection))
+            }
+        }
+    }
+}
+
+impl Connection {
+    pub(crate) async fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> RedisResult<T> {
+        match self {
+            Self::Single(connection) => command.query_async(connection).await,
+            Self::Cluster(connection) => command.query_async(connection).await,
+        }
+    }
+}

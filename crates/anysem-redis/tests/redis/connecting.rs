@@ -1,0 +1,186 @@
+//! Bad settings, absent servers and passwords.
+
+use std::time::{Duration, Instant};
+
+use anysem::Rate;
+use anysem_redis::{Builder, Client, Counts, Error, ErrorKind, Permit, RateLimiter, Semaphore};
+
+use crate::support::server::Port;
+use crate::support::*;
+
+const PASSWORD: &str = "sesame";
+
+fn with_password(url: &str, password: &str) -> String {
+    url.replace("://", &format!("://:{password}@"))
+}
+
+#[track_caller]
+fn assert_fails(outcome: Result<Client, Error>, kind: ErrorKind, words: &str) {
+    let error = outcome.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().contains(words), "{error}");
+    assert!(
+        !format!("{error} {error:?}").contains(PASSWORD),
+        "{error:?}"
+    );
+}
+
+#[test]
+fn handles_can_be_shared_between_threads() {
+    fn shareable<T: Send + Sync + Unpin + 'static>() {}
+    shareable::<(
+        Builder,
+        Client,
+        Counts,
+        Error,
+        Permit,
+        RateLimiter,
+        Semaphore,
+    )>();
+}
+
+#[tokio::test]
+async fn nonsense_settings_are_named() {
+    let port = Port::reserve();
+    let url = with_password(&port.url(), PASSWORD);
+    for lease in [Duration::ZERO, Duration::from_millis(99), Duration::MAX] {
+        assert_fails(
+            builder(lease).connect(&url).await,
+            ErrorKind::InvalidInput,
+            "lease",
+        );
+    }
+    let hasty = builder(SHORT).timeout(Duration::ZERO);
+    assert_fails(
+        hasty.connect(&url).await,
+        ErrorKind::InvalidInput,
+        "timeout",
+    );
+    for url in [
+        format!("{url}/x"),
+        format!("{url}x"),
+        url.replace("redis", "http"),
+    ] {
+        assert_fails(
+            builder(SHORT).connect(&url).await,
+            ErrorKind::InvalidInput,
+            "URL",
+        );
+    }
+    let no_nodes = builder(SHORT).connect_cluster(&[""; 0]).await;
+    assert_fails(no_nodes, ErrorKind::InvalidInput, "empty");
+}
+
+#[tokio::test]
+async fn an_absent_or_mute_server_is_an_error_after_the_timeout() {
+    let timeout = Duration::from_millis(100);
+    let (absent, mute) = (
+        Port::reserve(),
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
+    for port in [absent.number(), mute.local_addr().unwrap().port()] {
+        let url = format!("redis://:{PASSWORD}@127.0.0.1:{port}");
+        let words = format!("could not reach Redis at 127.0.0.1:{port} within 100ms");
+        let (builder, start) = (builder(SHORT).timeout(timeout), Instant::now());
+        let single = soon(builder.clone().connect(&url)).await;
+        assert!(start.elapsed() >= timeout);
+        assert_fails(single, ErrorKind::Unreachable, &words);
+        let cluster = soon(builder.connect_cluster(&[url])).await;
+        assert_fails(cluster, ErrorKind::Unreachable, &words);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_password_is_used_and_never_shown() {
+    let server = Server::with_options(&["--requirepass", PASSWORD]);
+    let wrong = with_password(&server.url, &format!("{PASSWORD}2"));
+    assert_fails(
+        builder(ENDLESS).connect(&wrong).await,
+        ErrorKind::Rejected,
+        "password",
+    );
+    assert_fails(
+        builder(ENDLESS).connect(&server.url).await,
+        ErrorKind::Rejected,
+        "NOAUTH",
+    );
+
+    let builder = builder(ENDLESS).timeout(Duration::MAX);
+    let client = builder
+        .connect(&with_password(&server.url, PASSWORD))
+        .await
+        .unwrap();
+    let semaphore = client.semaphore("s", 1).await.unwrap();
+    let limiter = client.rate_limiter("s", Rate::per_second(1)).await.unwrap();
+    let permit = semaphore.acquire().await.unwrap();
+    assert!(!format!("{client:?} {semaphore:?} {limiter:?} {permit:?}").contains(PASSWORD));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_password_that_the_server_quotes_is_not_shown() {
+    let server = Server::with_options(&["--rename-command", "HELLO", ""]);
+    let outcome = builder(ENDLESS)
+        .connect(&with_password(&server.url, PASSWORD))
+        .await;
+    assert_fails(outcome, ErrorKind::Rejected, "unknown command");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn the_documented_permissions_are_enough_and_channels_are_needed() {
+    let server = Server::start();
+    let set_user = |rules: &str| {
+        let command = format!("ACL SETUSER app {rules}");
+        server.query::<()>(&command.split(' ').collect::<Vec<_>>());
+    };
+    set_user("on >sesame ~anysem:* &anysem:* +@scripting +@pubsub +@read +@write +time");
+    let url = server.url.replace("://", "://app:sesame@");
+    let client = connect(&url, ENDLESS).await;
+    let semaphore = client.semaphore("s", 1).await.unwrap();
+    let permit = semaphore.acquire().await.unwrap();
+    let waiter = Waiter::queue(&semaphore, 1).await;
+    drop(permit);
+    drop(waiter.permit().await);
+    let limiter = client.rate_limiter("s", Rate::per_second(1)).await.unwrap();
+    limiter.acquire().await.unwrap();
+
+    set_user("resetchannels");
+    assert_fails(
+        builder(ENDLESS).connect(&url).await,
+        ErrorKind::Rejected,
+        "channel",
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_full_server_gives_an_error_and_no_permit() {
+    let server = Server::start();
+    let semaphore = open(&server.url, 1, ENDLESS).await;
+    server.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    let error = semaphore.acquire().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Rejected);
+    assert!(error.to_string().contains("OOM"), "{error}");
+    server.query::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
+    assert_eq!(usage(&semaphore).await, (0, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_notice_that_may_not_be_published_leaves_the_counts_right() {
+    let server = Server::start();
+    let semaphore = open(&server.url, 1, ENDLESS).await;
+    let permit = semaphore.acquire().await.unwrap();
+    let _waiters = (
+        Waiter::queue(&semaphore, 1).await,
+        Waiter::queue(&semaphore, 1).await,
+    );
+    server.query::<()>(&["ACL", "SETUSER", "default", "-publish"]);
+    assert_eq!(
+        permit.release().await.unwrap_err().kind(),
+        ErrorKind::Rejected
+    );
+    assert_eq!(usage(&semaphore).await, (1, 1));
+}

@@ -1,0 +1,219 @@
+//! A server that forgets, and a network that fails.
+
+use std::future::pending;
+use std::time::Duration;
+
+use anysem_redis::{ErrorKind, Semaphore};
+use tokio::sync::oneshot;
+
+use crate::support::proxy::{Fault, Proxy};
+use crate::support::*;
+
+/// Holds the only permit, has a waiter queue, and checks both after `mishap`.
+async fn recovers_from(lease: Duration, mishap: impl FnOnce(&mut Server)) {
+    let mut server = Server::start();
+    let semaphore = open(&server.url, 5, lease).await;
+    semaphore.set_limit(1).await.unwrap();
+    let permit = semaphore.acquire().await.unwrap();
+    let waiter = Waiter::queue(&semaphore, 1).await;
+    mishap(&mut server);
+
+    assert_eq!(soon(permit.lost()).await.kind(), ErrorKind::LeaseRevoked);
+    assert!(permit.is_lost());
+    let successor = waiter.permit().await;
+    assert!(successor.token() > permit.token());
+    assert_eq!(
+        permit.release().await.unwrap_err().kind(),
+        ErrorKind::LeaseRevoked
+    );
+    let counts = semaphore.counts().await.unwrap();
+    assert_eq!((counts.limit(), counts.held()), (1, 1));
+
+    let next = Waiter::queue(&semaphore, 1).await;
+    successor.release().await.unwrap();
+    drop(next.permit().await);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn clients_recover_from_a_restart() {
+    recovers_from(ENDLESS, |server| server.launch(&[])).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn clients_recover_from_a_flush_of_keys_and_scripts() {
+    recovers_from(2 * SHORT, |server| {
+        server.query::<()>(&["SCRIPT", "FLUSH"]);
+        server.query::<()>(&["FLUSHALL"]);
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn clients_recover_from_the_eviction_of_any_one_key() {
+    for key in [
+        "anysem:{s}:sem",
+        "anysem:{s}:sem:leases",
+        "anysem:{s}:sem:queue",
+    ] {
+        recovers_from(ENDLESS, |server| {
+            assert_eq!(server.query::<u32>(&["DEL", key]), 1);
+            // Reconnecting makes the client look now.
+            server.query::<()>(&["CLIENT", "KILL", "TYPE", "pubsub"]);
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_broken_connection_costs_no_permit_and_no_place() {
+    let server = Server::start();
+    let semaphore = open(&server.url, 1, ENDLESS).await;
+    let permit = semaphore.acquire().await.unwrap();
+    let first = Waiter::queue(&semaphore, 1).await;
+    let _second = Waiter::queue(&semaphore, 1).await;
+    assert_eq!(
+        server.query::<u32>(&["CLIENT", "KILL", "TYPE", "pubsub"]),
+        1
+    );
+    permit.release().await.unwrap();
+    drop(first.permit().await);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_call_whose_reply_is_lost_takes_effect_once() {
+    for (fault, lease) in [
+        (Fault::CloseAtReply, ENDLESS),
+        (Fault::StallAtReply, 2 * SHORT),
+    ] {
+        let server = Server::start();
+        let proxy = Proxy::to(&server).await;
+        let semaphore = open(&proxy.url, 2, lease).await;
+
+        proxy.set(fault);
+        let permit = semaphore.acquire().await.unwrap();
+        assert_eq!(*proxy.fault.lock(), Fault::None);
+        assert_eq!(usage(&semaphore).await, (1, 0));
+
+        let _other = semaphore.acquire().await.unwrap();
+        proxy.set(fault);
+        permit.release().await.unwrap();
+        assert_eq!(usage(&semaphore).await, (1, 0));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn the_slow_recheck_finds_a_grant_whose_notice_was_lost() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let permit = open(&server.url, 1, ENDLESS).await.acquire().await.unwrap();
+    let waiter = Waiter::queue(&open(&proxy.url, 1, 2 * SHORT).await, 1).await;
+    proxy.set(Fault::LoseNotice);
+    permit.release().await.unwrap();
+    let granted: u64 = server.query(&["HGET", "anysem:{s}:sem", "token"]);
+    assert_eq!(waiter.permit().await.token(), granted);
+    assert_eq!(*proxy.fault.lock(), Fault::None);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_holder_that_is_cut_off_gives_up_before_the_server_does() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let permit = open(&proxy.url, 1, SHORT).await.acquire().await.unwrap();
+    let waiter = Waiter::queue(&open(&server.url, 1, ENDLESS).await, 1).await;
+    proxy.set(Fault::Silence);
+    let _successor = waiter.permit().await;
+    assert!(permit.is_lost());
+    assert_eq!(permit.lost().await.kind(), ErrorKind::LeaseExpired);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn run_drops_its_job_when_the_lease_is_lost() {
+    let mut server = Server::start();
+    let semaphore = open(&server.url, 1, SHORT).await;
+    let (alive, mut watch) = oneshot::channel::<()>();
+    let job = async {
+        let _alive = alive;
+        server.process = None;
+        pending::<()>().await;
+    };
+    let error = soon(semaphore.run(job)).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::LeaseExpired);
+    assert_eq!(watch.try_recv(), Err(oneshot::error::TryRecvError::Closed));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn run_reports_a_loss_that_only_the_release_finds() {
+    let server = Server::start();
+    let semaphore = open(&server.url, 1, ENDLESS).await;
+    let outcome = semaphore
+        .run(async { server.query::<()>(&["FLUSHALL"]) })
+        .await;
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::LeaseRevoked);
+}
+
+/// A semaphore whose calls give up after `SHORT`.
+async fn impatient(url: &str, lease: Duration) -> Semaphore {
+    let client = builder(lease).timeout(SHORT).connect(url).await.unwrap();
+    client.semaphore("s", 1).await.unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn run_keeps_the_output_of_a_job_whose_release_fails() {
+    let mut server = Server::start();
+    let semaphore = impatient(&server.url, ENDLESS).await;
+    let job = async {
+        server.process = None;
+        "done"
+    };
+    assert_eq!(soon(semaphore.run(job)).await.unwrap(), "done");
+}
+
+async fn assert_every_call_fails(semaphore: &Semaphore, waiter: Waiter) {
+    let outcomes = tokio::join!(
+        waiter.outcome(),
+        soon(semaphore.acquire()),
+        soon(semaphore.try_acquire()),
+        soon(semaphore.run(async { unreachable!() })),
+        soon(semaphore.counts()),
+        soon(semaphore.set_limit(2)),
+    );
+    let (a, b, c, d, e, f) = outcomes;
+    for error in [a.err(), b.err(), c.err(), d.err(), e.err(), f.err()] {
+        assert_eq!(error.unwrap().kind(), ErrorKind::Unreachable);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn every_call_fails_while_the_server_is_down_and_works_again_after() {
+    let mut server = Server::start();
+    let semaphore = impatient(&server.url, ENDLESS).await;
+    let _held = semaphore.acquire().await.unwrap();
+    let waiter = Waiter::queue(&semaphore, 1).await;
+    server.process = None;
+    assert_every_call_fails(&semaphore, waiter).await;
+    server.launch(&[]);
+    assert!(semaphore.try_acquire().await.unwrap().is_some());
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn every_call_fails_while_the_server_is_silent() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let _held = open(&server.url, 1, ENDLESS).await.acquire().await.unwrap();
+    let semaphore = impatient(&proxy.url, SHORT).await;
+    let waiter = Waiter::queue(&semaphore, 1).await;
+    proxy.set(Fault::Silence);
+    assert_every_call_fails(&semaphore, waiter).await;
+}

@@ -1,0 +1,72 @@
+pub(crate) mod proxy;
+pub(crate) mod seats;
+pub(crate) mod server;
+pub(crate) mod worker;
+
+use std::time::Duration;
+
+use anysem_redis::{Builder, Client, Error, Permit, Semaphore};
+use anysem_tokio::Tokio;
+use tokio::task::JoinHandle;
+
+pub(crate) use server::{PATIENCE, Server};
+
+/// A lease that neither ends nor is renewed during a test.
+pub(crate) const ENDLESS: Duration = Duration::from_secs(3600);
+/// A lease that a test waits out, yet long enough to survive a busy machine until then.
+pub(crate) const SHORT: Duration = Duration::from_secs(3);
+
+pub(crate) fn builder(lease: Duration) -> Builder {
+    Client::builder(Tokio).lease(lease).timeout(PATIENCE)
+}
+
+pub(crate) async fn connect(url: &str, lease: Duration) -> Client {
+    builder(lease).connect(url).await.unwrap()
+}
+
+/// The semaphore "s", on a connection of its own.
+pub(crate) async fn open(url: &str, limit: usize, lease: Duration) -> Semaphore {
+    let client = connect(url, lease).await;
+    client.semaphore("s", limit).await.unwrap()
+}
+
+pub(crate) async fn soon<F: Future>(future: F) -> F::Output {
+    let outcome = tokio::time::timeout(PATIENCE, future).await;
+    outcome.expect("it never happened")
+}
+
+pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    soon(async {
+        while !condition().await {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    })
+    .await;
+}
+
+/// The weight held and the number queued.
+pub(crate) async fn usage(semaphore: &Semaphore) -> (usize, usize) {
+    let counts = semaphore.counts().await.unwrap();
+    (counts.held(), counts.queued())
+}
+
+pub(crate) struct Waiter(pub(crate) JoinHandle<Result<Permit, Error>>);
+
+impl Waiter {
+    /// Starts an acquire and returns once the server has queued it.
+    pub(crate) async fn queue(semaphore: &Semaphore, weight: u32) -> Self {
+        let before = usage(semaphore).await.1;
+        let own = semaphore.clone();
+        let task = tokio::spawn(async move { own.acquire_many(weight).await });
+        until(async || task.is_finished() || usage(semaphore).await.1 > before).await;
+        Self(task)
+    }
+
+    pub(crate) async fn outcome(self) -> Result<Permit, Error> {
+        soon(self.0).await.unwrap()
+    }
+
+    pub(crate) async fn permit(self) -> Permit {
+        self.outcome().await.unwrap()
+    }
+}
