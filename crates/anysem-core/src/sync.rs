@@ -37,10 +37,32 @@ mod real {
     }
 }
 
-#[cfg(all(feature = "std", loom, feature = "loom"))]
-pub(crate) use loom::thread;
 #[cfg(all(feature = "std", not(all(loom, feature = "loom"))))]
 pub(crate) use std::thread;
+
+/// loom's own `unpark` fails the model if it comes late, when its thread is in a `join` or a lock.
+#[cfg(all(feature = "std", loom, feature = "loom"))]
+pub(crate) mod thread {
+    use alloc::sync::Arc;
+
+    #[derive(Clone, Default)]
+    pub(crate) struct Thread(Arc<loom::sync::Notify>);
+
+    impl Thread {
+        pub(crate) fn unpark(&self) {
+            self.0.notify();
+        }
+    }
+
+    pub(crate) fn current() -> Thread {
+        loom::thread_local!(static CURRENT: Thread = Thread::default());
+        CURRENT.with(Thread::clone)
+    }
+
+    pub(crate) fn park() {
+        current().0.wait();
+    }
+}
 
 /// Without `std` there is nothing to park on, so parking spins.
 #[cfg(not(any(feature = "std", target_os = "none", feature = "critical-section")))]
