@@ -1,0 +1,102 @@
+//! Running a model under every schedule.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::io::Write;
+use std::panic::Location;
+use std::sync::{Arc, Once};
+
+use super::scene;
+
+/// What one thread does in a race.
+pub(crate) type Role = Box<dyn FnOnce()>;
+
+// loom runs all threads of a model on one real thread, so they share these unseen.
+thread_local! {
+    static ROLES: Cell<usize> = const { Cell::new(0) };
+    static EXECUTIONS: Cell<u64> = const { Cell::new(0) };
+    static FIRST_ROLE: Cell<usize> = const { Cell::new(0) };
+    static REACHED: RefCell<HashMap<&'static Location<'static>, bool>> = RefCell::default();
+}
+
+/// Checks `model` with no bound on preemptions.
+pub(crate) fn unbounded(model: impl Fn() + Send + Sync + 'static) {
+    explore(None, model);
+}
+
+/// Checks `model` with at most so many preemptions, plus `EXTRA_PREEMPTIONS` if that is set.
+pub(crate) fn bounded(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
+    let extra = std::env::var("EXTRA_PREEMPTIONS").map_or(0, |extra| {
+        extra.parse().expect("EXTRA_PREEMPTIONS must be a number")
+    });
+    explore(Some(preemptions + extra), model);
+}
+
+fn explore(bound: Option<usize>, model: impl Fn() + Send + Sync + 'static) {
+    print_failures_at_once();
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = bound;
+    // Reaching either cap would pass silently.
+    builder.max_duration = None;
+    builder.max_permutations = None;
+
+    let model = Arc::new(model);
+    let check = |first_role| {
+        FIRST_ROLE.set(first_role);
+        let model = Arc::clone(&model);
+        builder.check(move || {
+            model();
+            scene::finish();
+            EXECUTIONS.set(EXECUTIONS.get() + 1);
+        });
+    };
+    check(0);
+    // loom remembers only the last read of an atomic, so it may not move one thread's read past
+    // another's read-then-write. Letting each role start first comes at that from the other side.
+    (1..ROLES.get()).for_each(check);
+
+    println!("{} executions", EXECUTIONS.take());
+    for (place, reached) in REACHED.take() {
+        assert!(reached, "no schedule makes the condition at {place} true");
+    }
+}
+
+/// Fails the model unless `condition` holds in some schedule, so that it cannot pass idly.
+#[track_caller]
+pub(crate) fn sometimes(condition: bool) {
+    let place = Location::caller();
+    REACHED.with_borrow_mut(|reached| *reached.entry(place).or_default() |= condition);
+}
+
+/// Runs each expression on a thread of its own, then checks the scene if there is one.
+macro_rules! race {
+    ($($role:expr),+ $(,)?) => {
+        $crate::harness::run_together(vec![$(Box::new(move || { $role; })),+])
+    };
+}
+pub(crate) use race;
+
+pub(crate) fn run_together(mut roles: Vec<Role>) {
+    ROLES.set(roles.len());
+    roles.rotate_left(FIRST_ROLE.get());
+    let own = roles.remove(0);
+    scene::begin_race();
+    let others: Vec<_> = roles.into_iter().map(loom::thread::spawn).collect();
+    own();
+    for other in others {
+        other.join().unwrap();
+    }
+    scene::check_at_rest();
+}
+
+/// A failed model often aborts while it unwinds, and captured output would be lost with it.
+fn print_failures_at_once() {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        std::panic::set_hook(Box::new(|failure| {
+            let thread = std::thread::current();
+            let model = thread.name().unwrap_or("a model");
+            let _ = writeln!(std::io::stderr(), "{model} {failure}");
+        }));
+    });
+}

@@ -1,0 +1,25 @@
+//! loom models of anysem's real source, one module for each promise. docs/audit.md maps them.
+//!
+//! A model sets a scene, races two or three threads, and says what must follow. After every race
+//! the harness also checks conservation, order, wake-ups and the getters (`harness/scene.rs`), so
+//! a model with no assertion of its own still makes those.
+
+#[cfg(feature = "std")]
+use anysem_loom as anysem;
+#[cfg(not(feature = "std"))]
+use anysem_loom_masked as anysem;
+
+#[cfg(feature = "std")]
+mod blocking;
+mod close;
+mod conservation;
+mod every_race;
+mod harness;
+mod mutex;
+mod order;
+#[cfg(feature = "std")]
+mod pool;
+mod reentry;
+mod soundness;
+mod visibility;
+mod wake_ups;
