@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use redis::{RedisError, RedisResult, RetryMethod};
+use redis::{RedisError, RedisResult};
 
 use crate::error::{Error, ErrorKind};
 use crate::layout;
@@ -85,7 +85,7 @@ impl Link {
             let answer = async { attempt(Dial::clone(&dial).await?).await };
             match self.runtime.until(give_up, answer).await {
                 Some(Ok(reply)) => return Ok(reply),
-                Some(Err(error)) if !may_pass(&error) => {
+                Some(Err(error)) if !self.server.may_recover_from(&error) => {
                     if matches!(dial.peek(), Some(Err(_))) {
                         self.hang_up(&dial);
                     }
@@ -142,18 +142,6 @@ impl Link {
             self.router.renew_all();
         }
     }
-}
-
-/// Whether time or a new connection may cure the error.
-fn may_pass(error: &RedisError) -> bool {
-    if error.kind() == redis::ErrorKind::AuthenticationFailed {
-        return false;
-    }
-    let lasting = matches!(
-        error.retry_method(),
-        RetryMethod::NoRetry | RetryMethod::MovedRedirect | RetryMethod::AskRedirect
-    );
-    !lasting || error.is_io_error() || error.code() == Some("BUSY")
 }
 
 /// The error as text that is safe to log. A server that does not know a command quotes its

@@ -7,7 +7,7 @@ use redis::cluster::{ClusterClient, ClusterConfig};
 use redis::cluster_async::ClusterConnection;
 use redis::{
     AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo,
-    ProtocolVersion, RedisResult,
+    ProtocolVersion, RedisError, RedisResult, RetryMethod,
 };
 
 /// Where to connect. It holds the password, so it is not `Debug`.
@@ -62,6 +62,24 @@ impl Server {
             address: addresses.join(", "),
             dialer: Dialer::Cluster(Box::new(client)),
         })
+    }
+
+    /// Whether time or a new connection may cure the error.
+    pub(crate) fn may_recover_from(&self, error: &RedisError) -> bool {
+        // The Cluster client passes on a failed handshake as the text of an I/O error.
+        let says = |code| error.detail().is_some_and(|text| text.contains(code));
+        let denied = says("WRONGPASS") || says("NOAUTH");
+        if denied || error.kind() == redis::ErrorKind::AuthenticationFailed {
+            return false;
+        }
+        match error.retry_method() {
+            // The Cluster client gives up on a redirection when its target is down.
+            RetryMethod::MovedRedirect | RetryMethod::AskRedirect => {
+                matches!(self.dialer, Dialer::Cluster(_))
+            }
+            RetryMethod::NoRetry => error.is_io_error() || error.code() == Some("BUSY"),
+            _ => true,
+        }
     }
 
     /// Connects and subscribes to `channel`. The caller limits how long this may take.

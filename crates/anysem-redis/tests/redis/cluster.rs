@@ -51,7 +51,7 @@ async fn start_cluster() -> ([Server; 3], [Port; 3]) {
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn any_name_works_on_a_cluster() {
-    let (nodes, _buses) = start_cluster().await;
+    let (mut nodes, _buses) = start_cluster().await;
     let first = builder(ENDLESS)
         .connect_cluster(&[&nodes[0].url])
         .await
@@ -89,4 +89,12 @@ async fn any_name_works_on_a_cluster() {
     let error = misled.semaphore("a", 1).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Rejected);
     assert!(error.to_string().contains("connect_cluster"), "{error}");
+
+    let impatient = builder(ENDLESS).timeout(SHORT);
+    let client = impatient.connect_cluster(&[&nodes[0].url]).await.unwrap();
+    let semaphore = client.semaphore("a", 1).await.unwrap();
+    // "a" hashes to slot 15495.
+    nodes[2].process = None;
+    let error = soon(semaphore.acquire()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unreachable, "{error}");
 }

@@ -106,6 +106,9 @@ async fn a_password_is_used_and_never_shown() {
         "NOAUTH",
     );
 
+    let cluster = builder(ENDLESS).connect_cluster(&[&wrong]).await;
+    assert_fails(cluster, ErrorKind::Rejected, "password");
+
     let builder = builder(ENDLESS).timeout(Duration::MAX);
     let client = builder
         .connect(&with_password(&server.url, PASSWORD))
