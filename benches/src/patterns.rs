@@ -30,7 +30,13 @@ pub(crate) fn run(track: &mut Track) {
     limiter(track, "Limiter::run, uncontended", &one_thread, 1);
     limiter(
         track,
-        "Limiter::run, 64 tasks, limit 4, 2 threads",
+        "Limiter::run, 64 tasks, 1 thread",
+        &one_thread,
+        TASKS,
+    );
+    limiter(
+        track,
+        "Limiter::run, 64 tasks, 2 threads",
         &two_threads,
         TASKS,
     );
@@ -121,7 +127,7 @@ fn channel(track: &mut Track, title: &str, executor: &Executor, senders: usize) 
     track.race(title, 200_000, entrants);
 }
 
-/// A limit, a timeout for each attempt, and retries, around a job that succeeds at once or after
+/// A limit of 4, a timeout for each attempt, and retries, around a job that succeeds at once or after
 /// one yield.
 fn limiter(track: &mut Track, title: &str, executor: &Executor, tasks: usize) {
     const TIMEOUT: Duration = Duration::from_secs(60);

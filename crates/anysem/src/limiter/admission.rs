@@ -141,13 +141,16 @@ async fn while_open(
     era: Era,
     mut work: impl FnMut(&mut Context<'_>) -> Poll<Result<(), Error>>,
 ) -> Result<(), Error> {
-    let mut refusal = pin!((shared.cleared_or_closed).until_some(|| shared.check_open(era).err()));
+    let mut seat = shared.waiting.seat();
     poll_fn(|cx| {
         shared.check_open(era)?;
-        match work(cx) {
-            Poll::Pending => refusal.as_mut().poll(cx).map(Err),
-            done => done,
+        let outcome = work(cx);
+        if outcome.is_pending() {
+            seat.leave_waker(cx.waker());
+            // A clear that came before the waker was left has woken nobody.
+            shared.check_open(era)?;
         }
+        outcome
     })
     .await
 }

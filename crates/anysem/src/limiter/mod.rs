@@ -10,6 +10,7 @@ mod options;
 mod shared;
 mod single;
 mod timer;
+mod waiting;
 
 use core::fmt;
 

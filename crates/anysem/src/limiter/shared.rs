@@ -7,8 +7,8 @@ use core::time::Duration;
 
 use super::Error;
 use super::timer::AnyTimer;
+use super::waiting::Waiting;
 use crate::pool::AtomicUsize;
-use crate::pool::signal::Signal;
 use crate::{Pool, Rate, RateLimiter, Retry};
 
 /// The policies that never change.
@@ -36,7 +36,7 @@ pub(super) struct Shared {
     rate: RateLimiter<AnyTimer>,
     /// The two flags, and above them a count of clears that may wrap.
     state: AtomicUsize,
-    pub(super) cleared_or_closed: Signal,
+    pub(super) waiting: Waiting,
     /// Numbers failures, so that a seeded policy still gives each its own jitter. `Relaxed`: it
     /// only has to differ.
     failures: AtomicUsize,
@@ -54,12 +54,12 @@ impl Shared {
 
     pub(super) fn clear(&self) {
         self.state.fetch_add(ONE_CLEAR, Release);
-        self.cleared_or_closed.notify();
+        self.waiting.wake_all();
     }
 
     pub(super) fn close(&self) {
         self.state.fetch_or(CLOSED, Release);
-        self.cleared_or_closed.notify();
+        self.waiting.wake_all();
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -103,7 +103,7 @@ impl Handle {
             state: AtomicUsize::new(if rate.is_some() { RATE_IS_SET } else { 0 }),
             timer,
             settings,
-            cleared_or_closed: Signal::new(),
+            waiting: Waiting::new(),
             failures: AtomicUsize::new(0),
         }))
     }

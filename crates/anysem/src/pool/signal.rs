@@ -41,15 +41,10 @@ impl Signal {
 
     /// Finishes once `condition` holds. Whoever makes it true calls [`Self::notify`] afterwards.
     pub(crate) async fn until(&self, condition: impl Fn() -> bool) {
-        self.until_some(|| condition().then_some(())).await;
-    }
-
-    /// Like [`Self::until`], for a condition that has a value.
-    pub(crate) async fn until_some<T>(&self, look: impl Fn() -> Option<T>) -> T {
         loop {
             let listener = Listener::new(self);
-            if let Some(found) = look() {
-                return found;
+            if condition() {
+                return;
             }
             while !listener.hears_news().await {}
         }
