@@ -1,18 +1,16 @@
 //! Jobs in groups, each group waiting for the one before.
 
-use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use crate::pool::many::engine::Launcher;
 use crate::pool::many::gather::Gather;
-use crate::pool::{Pool, PoolRef};
 
 /// Runs `make_job(item)` for `size` items at a time, and returns the outputs in input order.
 ///
 /// No item of a batch is pulled until every job of the batch before has ended. So a batch lasts as
-/// long as its slowest job; unless that boundary matters, [`Pool::map`] is faster.
+/// long as its slowest job; unless that boundary matters, [`Pool::map`](crate::Pool::map) is faster.
 ///
 /// ```
 /// # anysem_testkit::Executor::new().block_on(async {
@@ -46,9 +44,7 @@ where
         started: 0,
         ended: 0,
     };
-    // `Gather` tells a pool that it is unfinished. Batches share theirs with nobody.
-    let unshared = PoolRef::Shared(Arc::new(Pool::new(1)));
-    Batches(Gather::new(unshared, items.into_iter(), launcher))
+    Batches(Gather::new(None, items.into_iter(), launcher))
 }
 
 /// The future of [`batches`].

@@ -1,5 +1,43 @@
 //! An async semaphore that belongs to no runtime, and the patterns people build on it.
+//!
+//! ```
+//! # async fn fetch(url: &str) -> usize { url.len() }
+//! # anysem_testkit::Executor::new().block_on(async {
+//! let pool = anysem::Pool::new(2); // at most two at a time
+//! let sizes = pool.map(["/a", "/bb", "/ccc"], |url| fetch(url)).await;
+//! assert_eq!(sizes, [2, 3, 4]);
+//! # });
+//! ```
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | Count a resource, with weights and priorities | [`Semaphore`] |
+//! | Guard a value | [`Mutex`] |
+//! | Run at most N jobs at a time | [`Pool`], or [`KeyedPool`] for N a key |
+//! | Add a rate, timeouts, retries or a bounded queue to that | [`Limiter`] |
+//! | Retry, time out or pace calls without a limit | [`retry`], [`timeout`], [`RateLimiter`] |
+//! | Run jobs in groups, or one by one in order | [`batches`], [`SerialQueue`] |
+//! | Hand values to workers | [`channel`] |
+//!
+//! What needs a clock or a task takes a [`Timer`] or a [`Spawn`] as an argument. The crates
+//! `anysem-tokio`, `anysem-smol`, `anysem-async-std` and `anysem-embassy` provide them.
+//!
+//! # Features
+//!
+//! With none, [`Semaphore`], [`Mutex`], [`Pool::run`], [`retry`], [`timeout`] and [`RateLimiter`]
+//! work without an allocator.
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `std` (default) | The `blocking_*` calls and [`KeyedPool`]; a thread that must wait parks. Implies `alloc`. |
+//! | `alloc` | Everything else, on targets that have `Arc`. |
+//! | `tower` | A layer that limits requests in flight. |
+//! | `tracing` | Events for retries, timeouts and refusals. |
+//! | `critical-section` | Without `std`, locks with a critical section, so that interrupts may call in. Bare metal always does. |
+//! | `portable-atomic` | Chips without compare-and-swap. Use it with `critical-section`, unless your HAL sets `portable-atomic` up. |
+//! | `loom` | With `--cfg loom`, lets your loom models see through anysem. |
 #![no_std]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "alloc")]

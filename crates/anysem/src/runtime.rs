@@ -33,3 +33,27 @@ pub trait Spawn {
         F: Future + Send + 'static,
         F::Output: Send + 'static;
 }
+
+impl<T: Timer + ?Sized> Timer for &T {
+    type Sleep = T::Sleep;
+
+    fn now(&self) -> Duration {
+        T::now(self)
+    }
+
+    fn sleep(&self, duration: Duration) -> Self::Sleep {
+        T::sleep(self, duration)
+    }
+}
+
+impl<R: Spawn + ?Sized> Spawn for &R {
+    type Task<T: Send + 'static> = R::Task<T>;
+
+    fn spawn<F>(&self, future: F) -> Self::Task<F::Output>
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static,
+    {
+        R::spawn(self, future)
+    }
+}

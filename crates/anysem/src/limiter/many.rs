@@ -45,7 +45,7 @@ impl Limiter {
         let era = Some(self.shared().era());
         let launcher = ItemLauncher::new(self.0.clone(), era, make_attempt, Options::new());
         Map {
-            gather: Gather::new(self.pool_ref(), items.into_iter(), launcher),
+            gather: Gather::new(Some(self.pool_ref()), items.into_iter(), launcher),
         }
     }
 

@@ -20,7 +20,7 @@ use crate::lock::Lock;
 /// # let timer = executor.clock();
 /// # executor.block_on(async {
 ///
-/// let limiter = RateLimiter::new(timer.clone(), Rate::per_second(10));
+/// let limiter = RateLimiter::new(&timer, Rate::per_second(10));
 /// for _ in 0..5 {
 ///     limiter.acquire().await;
 /// }

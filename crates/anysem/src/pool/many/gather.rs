@@ -34,18 +34,19 @@ pub(crate) struct Gather<'a, I, Item, Job, L, Kept> {
 
 struct Work<'a, I, Item, Job, L> {
     engine: Engine<Items<I>, Item, Job, L>,
-    unfinished: Ticket<PoolRef<'a>>,
+    /// Keeps the pool, if there is one, from being idle.
+    unfinished: Option<Ticket<PoolRef<'a>>>,
 }
 
 /// Jobs are pinned in boxes of their own, and nothing else is pinned.
 impl<I, Item, Job, L, Kept> Unpin for Gather<'_, I, Item, Job, L, Kept> {}
 
 impl<'a, I, Item, Job, L, Kept> Gather<'a, I, Item, Job, L, Kept> {
-    pub(crate) fn new(pool: PoolRef<'a>, items: I, launcher: L) -> Self {
+    pub(crate) fn new(pool: Option<PoolRef<'a>>, items: I, launcher: L) -> Self {
         Self {
             work: Some(Work {
                 engine: Engine::new(Items(items), launcher),
-                unfinished: Ticket::unfinished(pool),
+                unfinished: pool.map(Ticket::unfinished),
             }),
             kept: Vec::new(),
         }

@@ -99,7 +99,11 @@ impl Pool {
         items: I,
         make_job: F,
     ) -> GatherInSlots<'_, I, Item, F, Fut, Kept> {
-        Gather::new(PoolRef::Borrowed(self), items, InSlots::new(self, make_job))
+        Gather::new(
+            Some(PoolRef::Borrowed(self)),
+            items,
+            InSlots::new(self, make_job),
+        )
     }
 }
 

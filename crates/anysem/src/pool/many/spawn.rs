@@ -54,8 +54,7 @@ impl SharedPool for &Arc<Pool> {}
 ///
 /// # let runtime = anysem_testkit::Executor::new();
 /// # runtime.block_on(async {
-/// # let runtime = runtime.clone();
-/// let squares = POOL.spawn_map(runtime, 1..=3, |n| async move { n * n }).await;
+/// let squares = POOL.spawn_map(&runtime, 1..=3, |n| async move { n * n }).await;
 /// assert_eq!(squares, [1, 4, 9]);
 /// # });
 /// ```
@@ -84,7 +83,7 @@ pub trait SharedPool: sealed::Sealed + Sized {
     {
         let pool = self.handle().0;
         let launcher = InTasks::new(pool.clone(), runtime, make_job);
-        SpawnMap(Gather::new(pool, items.into_iter(), launcher))
+        SpawnMap(Gather::new(Some(pool), items.into_iter(), launcher))
     }
 
     /// Like [`Pool::stream`], with a task for each job.
