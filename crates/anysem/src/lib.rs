@@ -31,8 +31,8 @@
 //! | --- | --- |
 //! | `std` (default) | The `blocking_*` calls and [`KeyedPool`]; a thread that must wait parks. Implies `alloc`. |
 //! | `alloc` | Everything else, on targets that have `Arc`. |
-//! | `tower` | A layer that limits requests in flight. |
-//! | `tracing` | Events for retries, timeouts and refusals. |
+//! | `tower` | A layer that limits requests in flight. Implies `std`. |
+//! | `tracing` | Events for retries, timeouts and refusals. Implies `alloc`. |
 //! | `critical-section` | Without `std`, locks with a critical section, so that interrupts may call in. Bare metal always does. |
 //! | `portable-atomic` | Chips without compare-and-swap. Use it with `critical-section`, unless your HAL sets `portable-atomic` up. |
 //! | `loom` | With `--cfg loom`, lets your loom models see through anysem. |
@@ -65,7 +65,7 @@ mod runtime;
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 mod serial_queue;
 mod timeout;
-#[cfg(all(feature = "tower", target_has_atomic = "ptr"))]
+#[cfg(feature = "tower")]
 pub mod tower;
 
 pub use anysem_core::*;
