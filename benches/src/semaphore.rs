@@ -144,9 +144,10 @@ fn tasks<S: Contender>(
 ) -> Duration {
     let semaphore = S::leaked(permits);
     let task = || async move {
-        for _ in 0..operations / TASKS {
+        for round in 0..operations / TASKS {
             let _permit = semaphore.take().await;
-            if yields {
+            // Without a first yield, each task could finish before the next had started.
+            if yields || round == 0 {
                 yield_now().await;
             }
         }
