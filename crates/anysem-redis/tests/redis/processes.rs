@@ -6,7 +6,6 @@ use anysem_redis::ErrorKind;
 use futures_util::future::select_all;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
-use rustix::process::Signal;
 
 use crate::support::worker::{Worker, unix_time};
 use crate::support::*;
@@ -56,11 +55,11 @@ async fn a_stalled_holder_is_told_and_cannot_release_its_successor() {
     let semaphore = open(&server.url, 1, ENDLESS).await;
     let mut stalled = Worker::start(&server.url, 1);
     let token = stalled.acquire().await;
-    stalled.signal(Signal::STOP);
+    stalled.stop();
     let successor = soon(semaphore.acquire()).await.unwrap();
     assert!(successor.token() > token);
 
-    stalled.signal(Signal::CONT);
+    stalled.resume();
     assert_eq!(stalled.ask("release").await, "Err(LeaseExpired)");
     assert_eq!(usage(&semaphore).await, (1, 0));
     successor.release().await.unwrap();
@@ -75,12 +74,12 @@ async fn a_stalled_waiter_does_not_use_a_grant_that_has_expired() {
     let mut stalled = Worker::start(&server.url, 1);
     stalled.tell("acquire");
     until(async || usage(&semaphore).await == (1, 1)).await;
-    stalled.signal(Signal::STOP);
+    stalled.stop();
     permit.release().await.unwrap();
     let successor = soon(semaphore.acquire()).await.unwrap();
 
     // The notice of its grant still lies in its socket.
-    stalled.signal(Signal::CONT);
+    stalled.resume();
     until(async || usage(&semaphore).await == (1, 1)).await;
     let token = successor.token();
     drop(successor);

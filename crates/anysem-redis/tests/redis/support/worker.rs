@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use std::{env, io, thread};
 
 use anysem_redis::Semaphore;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tokio::sync::mpsc;
 
 use super::seats::take_seat;
@@ -77,8 +77,15 @@ impl Worker {
         self.ask("acquire").await.parse().unwrap()
     }
 
-    pub(crate) fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.process.0), signal).unwrap();
+    /// Returns once every thread has stopped, which on a busy machine is well after the signal.
+    pub(crate) fn stop(&self) {
+        let pid = Pid::from_child(&self.process.0);
+        kill_process(pid, Signal::STOP).unwrap();
+        waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED).unwrap();
+    }
+
+    pub(crate) fn resume(&self) {
+        kill_process(Pid::from_child(&self.process.0), Signal::CONT).unwrap();
     }
 
     /// Kills the worker, and gives the answers that nobody had read.
