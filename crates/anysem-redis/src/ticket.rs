@@ -81,7 +81,7 @@ impl Ticket {
     /// Fails with the loss of the lease in preference to a failure of the call.
     pub(crate) async fn release(self) -> Result<(), Error> {
         let (line, loss) = (&self.handle.line, self.loss());
-        let leave = Operation::Leave(&[self.number]);
+        let leave = Operation::Leave(std::slice::from_ref(&self.number));
         let outcome = line
             .call(leave, line.link.deadline())
             .await
