@@ -3,6 +3,7 @@
 //! A loaded machine can be late by any amount, so these tests assert order and lower bounds only.
 
 mod behaviour;
+mod callers;
 mod mixed;
 mod pools;
 mod timers;

@@ -9,6 +9,7 @@ mod limiter_rate;
 mod limiter_retry;
 mod map;
 mod memory;
+mod mixture;
 mod spawn;
 mod stream;
 mod support;
