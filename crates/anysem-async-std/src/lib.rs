@@ -16,34 +16,50 @@
 //! [RUSTSEC-2025-0052]: https://rustsec.org/advisories/RUSTSEC-2025-0052.html
 #![forbid(unsafe_code)]
 
+use std::fmt;
+use std::pin::Pin;
 use std::sync::LazyLock;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use anysem::{Spawn, Timer};
-use futures_util::future::{FutureExt, Map, RemoteHandle};
+use futures_util::future::{FutureExt, RemoteHandle};
 
 /// The [`Timer`] and [`Spawn`] of async-std.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AsyncStd;
 
 impl Timer for AsyncStd {
-    type Sleep = Map<async_io::Timer, fn(Instant)>;
+    type Sleep = Sleep;
 
     fn now(&self) -> Duration {
         static FIRST_CALL: LazyLock<Instant> = LazyLock::new(Instant::now);
         FIRST_CALL.elapsed()
     }
 
-    fn sleep(&self, duration: Duration) -> Self::Sleep {
+    fn sleep(&self, duration: Duration) -> Sleep {
         // The timer behind `async_std::task::sleep`, whose own future has no name.
-        async_io::Timer::after(duration).map(drop)
+        Sleep(async_io::Timer::after(duration))
+    }
+}
+
+/// A sleep on async-std's timer.
+#[derive(Debug)]
+#[must_use = "futures do nothing unless polled"]
+pub struct Sleep(async_io::Timer);
+
+impl Future for Sleep {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.poll_unpin(cx).map(drop)
     }
 }
 
 impl Spawn for AsyncStd {
-    type Task<T: Send + 'static> = RemoteHandle<T>;
+    type Task<T: Send + 'static> = Task<T>;
 
-    fn spawn<F>(&self, future: F) -> RemoteHandle<F::Output>
+    fn spawn<F>(&self, future: F) -> Task<F::Output>
     where
         F: Future + Send + 'static,
         F::Output: Send + 'static,
@@ -51,6 +67,28 @@ impl Spawn for AsyncStd {
         // async-std's own handle lets its task run on when dropped.
         let (task, handle) = future.remote_handle();
         async_std::task::spawn(task);
-        handle
+        Task(handle)
+    }
+}
+
+/// The handle of an async-std task. Dropping it aborts the task.
+///
+/// # Panics
+///
+/// Awaiting it resumes the task's panic.
+#[must_use = "dropping the handle aborts the task"]
+pub struct Task<T>(RemoteHandle<T>);
+
+impl<T: 'static> Future for Task<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        self.0.poll_unpin(cx)
+    }
+}
+
+impl<T> fmt::Debug for Task<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Task").finish_non_exhaustive()
     }
 }

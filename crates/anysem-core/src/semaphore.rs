@@ -84,7 +84,7 @@ impl Semaphore {
     }
 
     const_unless_loom! {
-        /// The same as [`new`](Self::new), under tokio's name.
+        /// The same as [`new`](Self::new), under tokio's name, panic included.
         #[track_caller]
         pub const fn const_new(permits: usize) -> Self {
             Self::new(permits)

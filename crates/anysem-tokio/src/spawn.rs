@@ -1,3 +1,5 @@
+//! Tasks on the current runtime.
+
 use std::panic::resume_unwind;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};

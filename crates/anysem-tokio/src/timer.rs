@@ -1,3 +1,5 @@
+//! The current runtime's clock, paused or not.
+
 use std::fmt;
 use std::pin::Pin;
 use std::sync::LazyLock;

@@ -20,7 +20,8 @@
 //! | Hand values to workers | [`channel`] |
 //!
 //! What needs a clock or a task takes a [`Timer`] or a [`Spawn`] as an argument. The crates
-//! `anysem-tokio`, `anysem-smol`, `anysem-async-std` and `anysem-embassy` provide them.
+//! `anysem-tokio`, `anysem-smol`, `anysem-async-std` and `anysem-embassy` provide them. In these
+//! pages' examples, `timer` and `runtime` stand for one of theirs, such as `anysem_tokio::Tokio`.
 //!
 //! # Features
 //!
@@ -72,13 +73,17 @@ pub use anysem_core::*;
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 pub use batches::{Batches, batches};
 #[cfg(feature = "std")]
+#[doc(inline)]
 pub use keyed::{KeyedPool, KeyedSlot};
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+#[doc(inline)]
 pub use limiter::{Error, Limiter};
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+#[doc(inline)]
 pub use pool::SharedPool;
+#[doc(inline)]
 pub use pool::{Pool, Slot};
-pub use rate::{CostTooHigh, Rate, RateLimiter};
+pub use rate::{Rate, RateLimiter, TooCostly};
 pub use retry::{Retry, Retrying, retry};
 pub use runtime::{Spawn, Timer};
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]

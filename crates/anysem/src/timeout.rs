@@ -17,13 +17,15 @@ use crate::Timer;
 ///
 /// ```
 /// use anysem::{Semaphore, timeout};
-/// # use anysem_testkit::{Executor, secs};
+/// use std::time::Duration;
+/// # use anysem_testkit::Executor;
 /// # let executor = Executor::new();
 /// # let timer = executor.clock();
 /// # executor.block_on(async {
 ///
 /// let none_free = Semaphore::new(0);
-/// assert!(timeout(timer, secs(5), none_free.acquire()).await.is_err());
+/// let outcome = timeout(timer, Duration::from_secs(5), none_free.acquire()).await;
+/// assert!(outcome.is_err());
 /// # });
 /// ```
 ///

@@ -103,7 +103,7 @@ spawned!(pool_tasks, |fetch, urls| {
         async move { fetch(&url).await }
     });
     assert_eq!(sizes.await.len(), 3);
-    let mut sizes = pool.spawn_stream(&Tokio, stream::iter(["/a"]), |url| fetch(url));
+    let mut sizes = pool.spawn_stream(&Tokio, stream::iter(["/a"]), fetch);
     assert_eq!(sizes.try_next().await?, Some(1));
 });
 
@@ -125,7 +125,7 @@ spawned!(limiter_options, |fetch, urls| {
         .priority(9)
         .weight(3)
         .cost(1)
-        .retry_if(|error| error.job().is_none_or(|e| e.to_string() == "no slash"))
+        .retry_if(|error| error.job().is_none_or(|e| e.to_string().contains("slash")))
         .retry_after(|_| Some(SECOND))
         .on_retry(|_, _, _| retries += 1)
         .await;
@@ -144,7 +144,7 @@ spawned!(retry_alone, |fetch, urls| {
 
 spawned!(retry_hooks, |fetch, urls| {
     let attempts = retry(&Tokio, Retry::new(), |_| fetch(&urls[0]));
-    let attempts = attempts.retry_if(|error| error.to_string() == "no slash");
+    let attempts = attempts.retry_if(|error| error.to_string().contains("slash"));
     assert_eq!(timeout(&Tokio, SECOND, attempts).await??, 1);
 });
 

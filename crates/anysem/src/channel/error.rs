@@ -1,3 +1,5 @@
+//! Why a value was not sent or received.
+
 use core::error::Error;
 use core::fmt;
 
@@ -23,6 +25,7 @@ impl<T> fmt::Display for SendError<T> {
 impl<T> Error for SendError<T> {}
 
 /// Why [`try_send`](super::Sender::try_send) failed. Holds the value that was not sent.
+// Exhaustive on purpose, like `TryRecvError`: callers match on both cases.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TrySendError<T> {
     /// There is no room now.

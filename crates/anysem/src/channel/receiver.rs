@@ -1,3 +1,5 @@
+//! The receiving side.
+
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::pin::Pin;

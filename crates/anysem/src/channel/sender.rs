@@ -1,3 +1,5 @@
+//! The sending side, bounded and unbounded.
+
 use core::fmt;
 
 use anysem_core::{SemaphorePermit, TryAcquireError};
@@ -97,6 +99,11 @@ impl<T> UnboundedSender<T> {
     /// # Errors
     ///
     /// Gives `value` back if the channel is closed.
+    ///
+    /// # Panics
+    ///
+    /// If [`Semaphore::MAX_PERMITS`](crate::Semaphore::MAX_PERMITS) values are waiting already,
+    /// which on a 32-bit target is 67 million.
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         self.0.push(value)
     }

@@ -1,3 +1,5 @@
+//! Choosing a limiter's policies.
+
 use core::time::Duration;
 
 use super::Limiter;

@@ -1,3 +1,5 @@
+//! Why a job gave no value.
+
 use core::convert::Infallible;
 use core::fmt;
 

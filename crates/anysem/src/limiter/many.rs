@@ -14,7 +14,6 @@ use super::options::{DefaultAfter, DefaultIf, DefaultOn, Options, option_setters
 use super::{Error, Limiter};
 use crate::pool::PoolRef;
 use crate::pool::many::buffer::{Buffer, Order};
-use crate::pool::many::engine::Launcher;
 use crate::pool::many::gather::Gather;
 
 impl Limiter {
@@ -54,7 +53,9 @@ impl Limiter {
     /// A stream may have no end, so [`clear`](Self::clear) affects only items already pulled.
     /// After [`close`](Self::close) each further item yields [`Error::Closed`].
     ///
-    /// Jobs move only while the stream is polled: see [`Pool::stream`](crate::Pool::stream).
+    /// Jobs move only while the stream is polled: see [`Pool::stream`](crate::Pool::stream). An
+    /// item that is first in line for the rate meanwhile holds up every other job of the limiter,
+    /// however many slots are free.
     ///
     /// # Cancel safety
     ///
@@ -109,7 +110,12 @@ impl<I, Item, F, Fut, T, E, If, After, On> Map<I, Item, F, Fut, T, E, If, After,
 impl<I, Item, F, Fut, T, E, If, After, On> Future for Map<I, Item, F, Fut, T, E, If, After, On>
 where
     I: Iterator<Item = Item>,
-    ItemLauncher<F, If, After, On>: Launcher<Item, ItemJob<Item, Fut>, Output = Outcome<T, E>>,
+    Item: Clone,
+    F: FnMut(Item, u32) -> Fut,
+    Fut: Future<Output = Result<T, E>>,
+    If: FnMut(&Error<E>) -> bool,
+    After: FnMut(&Error<E>) -> Option<Duration>,
+    On: FnMut(&Error<E>, u32, Duration),
 {
     type Output = Vec<Result<T, Error<E>>>;
 
@@ -144,7 +150,12 @@ impl<S, Item, F, Fut, T, E, If, After, On> Stream
     for Unordered<S, Item, F, Fut, T, E, If, After, On>
 where
     S: Stream<Item = Item>,
-    ItemLauncher<F, If, After, On>: Launcher<Item, ItemJob<Item, Fut>, Output = Outcome<T, E>>,
+    Item: Clone,
+    F: FnMut(Item, u32) -> Fut,
+    Fut: Future<Output = Result<T, E>>,
+    If: FnMut(&Error<E>) -> bool,
+    After: FnMut(&Error<E>) -> Option<Duration>,
+    On: FnMut(&Error<E>, u32, Duration),
 {
     type Item = Result<T, Error<E>>;
 

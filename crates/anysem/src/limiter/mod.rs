@@ -30,7 +30,8 @@ pub use single::{Acquire, Run, RunOnce};
 ///
 /// ```
 /// use anysem::{Limiter, Rate, Retry};
-/// # use anysem_testkit::{Executor, secs};
+/// use std::time::Duration;
+/// # use anysem_testkit::Executor;
 /// # let executor = Executor::new();
 /// # let timer = executor.clock();
 /// # async fn fetch(attempt: u32) -> Result<&'static str, u16> {
@@ -41,7 +42,7 @@ pub use single::{Acquire, Run, RunOnce};
 /// let api = Limiter::builder(timer)
 ///     .limit(5)
 ///     .rate(Rate::per_second(100))
-///     .attempt_timeout(secs(5))
+///     .attempt_timeout(Duration::from_secs(5))
 ///     .retry(Retry::new())
 ///     .build();
 ///
@@ -147,6 +148,10 @@ impl Limiter {
     ///
     /// A job or map counts from the call that makes it until it completes or is dropped, so one
     /// that was spawned and has not been polled yet is waited for.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future affects nothing else.
     pub fn wait_idle(&self) -> impl Future<Output = ()> + Send + use<> {
         let pool = self.0.clone();
         async move { pool.wait_idle().await }

@@ -93,6 +93,9 @@ macro_rules! option_setters {
 
             /// Retries only the errors for which `is_transient` is true. By default the job's own
             /// errors and timeouts all are. It is never asked about a refusal.
+            ///
+            /// Like the other two callbacks, it is called only if the limiter has a
+            /// [`retry`](crate::limiter::Builder::retry) policy.
             pub fn retry_if<New>(self, is_transient: New) -> $name<$($parameter,)+ New, After, On>
             where
                 New: FnMut(&Error<E>) -> bool,

@@ -47,6 +47,10 @@ impl Limiter {
     /// # Errors
     ///
     /// The job's error or timeout, or a refusal: see [`Error`].
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future drops the job and frees its slots, or gives up its place.
     pub fn run_once<Fut, T, E>(&self, job: Fut) -> RunOnce<Fut>
     where
         Fut: Future<Output = Result<T, E>>,

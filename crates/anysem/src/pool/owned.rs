@@ -24,6 +24,10 @@ impl Pool {
     /// assert_eq!(pool.running(), 0);
     /// # });
     /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// As for [`acquire`](Self::acquire).
     pub fn acquire_owned(self: Arc<Self>) -> AcquireOwned {
         AcquireOwned::new(PoolRef::Shared(self))
     }

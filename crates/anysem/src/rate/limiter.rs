@@ -1,3 +1,5 @@
+//! The line of callers in front of a schedule.
+
 use core::fmt;
 use core::future::poll_fn;
 use core::pin::pin;
@@ -15,7 +17,7 @@ use crate::lock::Lock;
 ///
 /// ```
 /// use anysem::{Rate, RateLimiter, Timer};
-/// # use anysem_testkit::{Executor, ms};
+/// # use anysem_testkit::Executor;
 /// # let executor = Executor::new();
 /// # let timer = executor.clock();
 /// # executor.block_on(async {
@@ -24,7 +26,7 @@ use crate::lock::Lock;
 /// for _ in 0..5 {
 ///     limiter.acquire().await;
 /// }
-/// assert_eq!(timer.now(), ms(400));
+/// assert_eq!(timer.now().as_millis(), 400);
 /// # });
 /// ```
 ///
@@ -87,7 +89,7 @@ impl<T: Timer> RateLimiter<T> {
     /// # Errors
     ///
     /// At once, if `cost` is above the rate's [`window_limit`](Rate::window_limit).
-    pub async fn acquire_many(&self, cost: u32) -> Result<(), CostTooHigh> {
+    pub async fn acquire_many(&self, cost: u32) -> Result<(), TooCostly> {
         if cost == 0 {
             return Ok(());
         }
@@ -108,7 +110,7 @@ impl<T: Timer> RateLimiter<T> {
     /// # Errors
     ///
     /// If `cost` is above the rate's [`window_limit`](Rate::window_limit).
-    pub fn try_acquire_many(&self, cost: u32) -> Result<bool, CostTooHigh> {
+    pub fn try_acquire_many(&self, cost: u32) -> Result<bool, TooCostly> {
         if cost == 0 {
             return Ok(true);
         }
@@ -125,7 +127,7 @@ impl<T: Timer> RateLimiter<T> {
     }
 
     /// Waits until the rate allows `cost`, and counts it. The caller holds the turn.
-    pub(crate) async fn spend_in_turn(&self, cost: u32) -> Result<(), CostTooHigh> {
+    pub(crate) async fn spend_in_turn(&self, cost: u32) -> Result<(), TooCostly> {
         let mut slept = false;
         while let Verdict::Wait(wait) = self.try_start(cost, slept)? {
             slept = self.sleep_unless_rate_changes(wait).await;
@@ -133,12 +135,12 @@ impl<T: Timer> RateLimiter<T> {
         Ok(())
     }
 
-    pub(crate) fn check_cost(&self, cost: u32) -> Result<(), CostTooHigh> {
+    pub(crate) fn check_cost(&self, cost: u32) -> Result<(), TooCostly> {
         (self.schedule).with(|schedule| schedule.room_beside(cost).map(drop))
     }
 
     /// The caller holds the turn, which keeps the clock's readings in order.
-    fn try_start(&self, cost: u32, slept: bool) -> Result<Verdict, CostTooHigh> {
+    fn try_start(&self, cost: u32, slept: bool) -> Result<Verdict, TooCostly> {
         let now = self.timer.now();
         (self.schedule).with(|schedule| schedule.try_start(now, cost, slept))
     }
@@ -168,12 +170,12 @@ impl<T> fmt::Debug for RateLimiter<T> {
 
 /// A start costs more than the [`Rate`] allows in a whole period, so no wait would help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CostTooHigh {
+pub struct TooCostly {
     pub(super) cost: u32,
     pub(super) limit: u64,
 }
 
-impl fmt::Display for CostTooHigh {
+impl fmt::Display for TooCostly {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { cost, limit } = self;
         write!(
@@ -183,4 +185,4 @@ impl fmt::Display for CostTooHigh {
     }
 }
 
-impl core::error::Error for CostTooHigh {}
+impl core::error::Error for TooCostly {}

@@ -3,13 +3,17 @@
 use core::time::Duration;
 
 use super::window::Window;
-use super::{CostTooHigh, Rate};
+use super::{Rate, TooCostly};
 
 /// A moment or a length of time, in units of 2^-32 ns: fine enough that rounding the gap between
 /// tokens does not bend even the highest rate, and wide enough for `Duration::MAX`.
 pub(super) type Time = u128;
 
 const NANOSECOND: Time = 1 << 32;
+
+/// The most lateness of a timer that is made up for. Time lost in a longer stall stays lost, so
+/// that a stall does not end in a flood.
+const MAX_CATCH_UP: Duration = Duration::from_millis(100);
 
 const fn time(duration: Duration) -> Time {
     duration.as_nanos() * NANOSECOND
@@ -84,9 +88,9 @@ impl Schedule {
     }
 
     /// How many tokens the window may already hold when `cost` more are spent.
-    pub(super) fn room_beside(&self, cost: u32) -> Result<u64, CostTooHigh> {
+    pub(super) fn room_beside(&self, cost: u32) -> Result<u64, TooCostly> {
         let limit = self.rate.window_limit();
-        (limit.checked_sub(cost.into())).ok_or(CostTooHigh { cost, limit })
+        (limit.checked_sub(cost.into())).ok_or(TooCostly { cost, limit })
     }
 
     /// Spends `cost` if both rules allow it. `slept` says that the caller was told to wait, and
@@ -96,7 +100,7 @@ impl Schedule {
         now: Duration,
         cost: u32,
         slept: bool,
-    ) -> Result<Verdict, CostTooHigh> {
+    ) -> Result<Verdict, TooCostly> {
         let now = time(now);
         let spare_tokens = self.rate.burst_size.saturating_sub(cost);
         let paced = (self.full_at).saturating_sub(self.pace.time_to_gain(spare_tokens.into()));
@@ -109,7 +113,7 @@ impl Schedule {
         }
 
         if slept {
-            let oldest_made_up = now.saturating_sub(time(Rate::MAX_CATCH_UP));
+            let oldest_made_up = now.saturating_sub(time(MAX_CATCH_UP));
             self.full_at = self.full_at.max(due).max(oldest_made_up);
             self.lateness = now.saturating_sub(self.full_at);
         } else if now.saturating_sub(self.full_at) > self.lateness {

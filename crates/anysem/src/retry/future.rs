@@ -1,3 +1,5 @@
+//! The loop of attempts and back-offs for one call.
+
 use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
@@ -8,7 +10,8 @@ use pin_project_lite::pin_project;
 use super::{Hooks, NoHint, NoHook, Retry, RetryAll};
 use crate::Timer;
 
-/// Runs `job` until it succeeds or `policy` gives up. The job gets its attempt number, from 0.
+/// Runs a job until it succeeds or `policy` gives up. `make_attempt` is called at the start of each
+/// attempt, with its number from 0.
 ///
 /// ```
 /// use anysem::{Retry, retry};
@@ -37,7 +40,7 @@ use crate::Timer;
 pub const fn retry<T, F, Fut, R, E>(
     timer: T,
     policy: Retry,
-    job: F,
+    make_attempt: F,
 ) -> Retrying<T, F, Fut, RetryAll<E>, NoHint<E>, NoHook<E>>
 where
     T: Timer,
@@ -49,7 +52,7 @@ where
         attempt: 0,
         timer,
         policy,
-        job,
+        make_attempt,
         hooks: Hooks::new(),
     }
 }
@@ -63,7 +66,7 @@ pin_project! {
         attempt: u32,
         timer: T,
         policy: Retry,
-        job: F,
+        make_attempt: F,
         hooks: Hooks<If, After, On>,
     }
 }
@@ -120,7 +123,7 @@ where
             attempt: self.attempt,
             timer: self.timer,
             policy: self.policy,
-            job: self.job,
+            make_attempt: self.make_attempt,
             hooks: change(self.hooks),
         }
     }
@@ -142,7 +145,7 @@ where
         loop {
             match this.step.as_mut().project() {
                 StepProjection::Due => this.step.set(Step::Running {
-                    attempt: (this.job)(*this.attempt),
+                    attempt: (this.make_attempt)(*this.attempt),
                 }),
                 StepProjection::Running { attempt } => {
                     let outcome = ready!(attempt.poll(cx));

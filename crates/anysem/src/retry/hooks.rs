@@ -1,3 +1,5 @@
+//! The callbacks that `retry` and a limiter's jobs share.
+
 use core::time::Duration;
 
 use super::Retry;

@@ -1,3 +1,5 @@
+//! The number of retries and the length of each wait.
+
 use core::time::Duration;
 
 /// How often to try again, and how long to wait in between.

@@ -228,7 +228,7 @@ fn a_long_stall_ends_in_no_flood() {
         .starts([1; 100])
         .into_iter()
         .filter(|start| *start == secs(30));
-    assert_eq!(ms(10) * at_once.count() as u32, Rate::MAX_CATCH_UP);
+    assert_eq!(ms(10) * at_once.count() as u32, ms(100));
 }
 
 #[test]

@@ -54,6 +54,10 @@ impl Pool {
     /// # Errors
     ///
     /// The first error to happen. The running jobs are dropped and no more items are pulled.
+    ///
+    /// # Cancel safety
+    ///
+    /// As for [`map`](Self::map).
     pub fn try_map<I, F, Fut, T, E>(
         &self,
         items: I,
@@ -81,6 +85,10 @@ impl Pool {
     /// # Errors
     ///
     /// If no job succeeds, every error in input order. With no items, that is an empty `Vec`.
+    ///
+    /// # Cancel safety
+    ///
+    /// As for [`map`](Self::map).
     pub fn first_ok<I, F, Fut, T, E>(
         &self,
         items: I,

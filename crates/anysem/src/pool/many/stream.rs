@@ -52,6 +52,10 @@ impl Pool {
     }
 
     /// Like [`stream`](Self::stream), warning included, but yields each output as its job ends.
+    ///
+    /// # Cancel safety
+    ///
+    /// As for [`stream`](Self::stream).
     pub fn stream_unordered<S, F, Fut>(
         &self,
         source: S,

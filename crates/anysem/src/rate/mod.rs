@@ -6,7 +6,7 @@ mod window;
 
 use core::time::Duration;
 
-pub use limiter::{CostTooHigh, RateLimiter};
+pub use limiter::{RateLimiter, TooCostly};
 
 /// How many tokens may be spent in a period. A start costs one token unless it says otherwise.
 ///
@@ -34,8 +34,8 @@ pub use limiter::{CostTooHigh, RateLimiter};
 ///    by default. A start that costs more than that by itself is an error.
 ///
 /// The window rule has no exception. The pace has one, so that a coarse timer does not drag a high
-/// rate down: when a timer wakes a waiter late, the starts that fell due meanwhile, up to
-/// [`MAX_CATCH_UP`](Self::MAX_CATCH_UP)'s worth, may follow at once.
+/// rate down: when a timer wakes a waiter late, the starts that fell due meanwhile, up to 100 ms'
+/// worth, may follow at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rate {
     tokens: u32,
@@ -44,10 +44,6 @@ pub struct Rate {
 }
 
 impl Rate {
-    /// The most lateness of a timer that is made up for. Time lost in a longer stall stays lost,
-    /// so that a stall does not end in a flood.
-    pub const MAX_CATCH_UP: Duration = Duration::from_millis(100);
-
     /// `tokens` in every `period`, evenly spaced.
     ///
     /// # Panics
