@@ -9,6 +9,8 @@ use crate::request::Terms;
 use crate::semaphore::widen;
 use crate::{AcquireError, Semaphore, TryAcquireError};
 
+// Repeats the module's condition, which the docs of `anysem` would not show.
+#[cfg(feature = "alloc")]
 impl Semaphore {
     /// Like [`acquire`](Self::acquire), for a permit that keeps the semaphore alive.
     ///

@@ -81,11 +81,16 @@ pub(crate) mod thread {
 }
 
 /// Declares a `const fn` that is a plain `fn` under loom, whose constructors are not `const`.
+// A `cfg` on the function itself would show in its docs as a condition for having it at all.
+#[cfg(not(all(loom, feature = "loom")))]
+macro_rules! const_unless_loom {
+    ($function:item) => {
+        $function
+    };
+}
+#[cfg(all(loom, feature = "loom"))]
 macro_rules! const_unless_loom {
     ($(#[$attribute:meta])* $visibility:vis const fn $($rest:tt)*) => {
-        #[cfg(not(all(loom, feature = "loom")))]
-        $(#[$attribute])* $visibility const fn $($rest)*
-        #[cfg(all(loom, feature = "loom"))]
         $(#[$attribute])* $visibility fn $($rest)*
     };
 }

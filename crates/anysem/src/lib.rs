@@ -69,7 +69,14 @@ mod timeout;
 #[cfg(feature = "tower")]
 pub mod tower;
 
-pub use anysem_core::*;
+pub use anysem_core::{
+    Acquire, AcquireError, Lock, Mutex, MutexGuard, Request, Semaphore, SemaphorePermit,
+    TryAcquireError, TryLockError,
+};
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+pub use anysem_core::{
+    AcquireOwned, LockOwned, OwnedMutexGuard, OwnedRequest, OwnedSemaphorePermit,
+};
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 pub use batches::{Batches, batches};
 #[cfg(feature = "std")]

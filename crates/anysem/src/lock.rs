@@ -6,7 +6,7 @@ macro_rules! define_lock {
 
         impl<T> Lock<T> {
             const_unless_loom! {
-                pub(crate) fn new($value: T) -> Self {
+                pub(crate) const fn new($value: T) -> Self {
                     Self($new)
                 }
             }

@@ -15,6 +15,8 @@ impl<T: ?Sized> Handle for Arc<Mutex<T>> {
     }
 }
 
+// Repeats the module's condition, which the docs of `anysem` would not show.
+#[cfg(feature = "alloc")]
 impl<T: ?Sized> Mutex<T> {
     /// Like [`lock`](Self::lock), for a guard that keeps the mutex alive.
     #[inline]

@@ -87,7 +87,7 @@ impl Pool {
         ///
         /// If `limit` is 0 or above [`MAX_LIMIT`](Self::MAX_LIMIT).
         #[track_caller]
-        pub fn new(limit: usize) -> Self {
+        pub const fn new(limit: usize) -> Self {
             check_limit(limit);
             Self {
                 slots: Semaphore::new(limit),

@@ -22,7 +22,7 @@ struct Round {
 
 impl Signal {
     const_unless_loom! {
-        pub(crate) fn new() -> Self {
+        pub(crate) const fn new() -> Self {
             Self {
                 round: Lock::new(Round { number: 0, listeners: 0 }),
                 bell: Semaphore::new(0),

@@ -51,7 +51,7 @@ pub struct RateLimiter<T> {
 impl<T> RateLimiter<T> {
     const_unless_loom! {
         /// A limiter that has spent nothing yet, so the first start goes at once.
-        pub fn new(timer: T, rate: Rate) -> Self {
+        pub const fn new(timer: T, rate: Rate) -> Self {
             Self {
                 timer,
                 turn: Semaphore::new(1),
