@@ -47,3 +47,10 @@ fn closing_strands_nobody() {
         assert!(matches!(rival.join().unwrap(), Ok(0) | Err(Error::Closed)));
     });
 }
+
+/// Without anysem's `loom` feature, the models above would see nothing inside the semaphore.
+#[test]
+#[should_panic(expected = "outside a Loom model")]
+fn anysem_is_built_on_loom() {
+    anysem::Semaphore::new(1);
+}
