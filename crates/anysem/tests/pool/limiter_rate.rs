@@ -2,6 +2,7 @@ use anysem::{Error, Limiter, Rate, Spawn, Timer};
 use anysem_testkit::{Clock, Executor, ms};
 use futures_util::FutureExt;
 use futures_util::future::{join, join_all};
+use futures_util::stream::{self, StreamExt};
 
 use crate::support::{Jobs, Outcome, STEADY, assert_limiter_free};
 
@@ -127,4 +128,19 @@ fn a_coarse_timer_does_not_drag_a_high_rate_down() {
     executor.block_on(limiter.map(0..10_000, |id, _| async move { Outcome::Ok(id) }));
     let took = executor.clock().now();
     assert!((ms(1990)..=ms(2050)).contains(&took), "{took:?}");
+}
+
+#[test]
+fn an_unpolled_stream_that_waits_for_the_rate_holds_up_other_jobs() {
+    let (executor, jobs) = Jobs::new();
+    let builder = jobs.limiter().rate(Rate::per_second(10));
+    let limiter = builder.queue_timeout(ms(5000)).build();
+    executor.block_on(async {
+        let mut outcomes = limiter.stream_unordered(stream::iter(0..2), |n, _| jobs.ok(n, 1));
+        assert_eq!(outcomes.next().await, Some(Ok(0)));
+        let other = || limiter.run_once(jobs.ok(9, 1));
+        assert_eq!(other().await, Err(Error::QueueTimedOut));
+        drop(outcomes);
+        assert_eq!(other().await, Ok(9));
+    });
 }

@@ -7,7 +7,7 @@ use anysem_testkit::ms;
 use futures_util::future::join;
 use futures_util::stream::{self, FusedStream, StreamExt};
 
-use crate::support::{Jobs, assert_all_free, poll_once};
+use crate::support::{Jobs, assert_all_free, poll_once, yield_once};
 
 fn first_is_slow(jobs: &Jobs) -> impl FnMut(u64) -> futures_util::future::BoxFuture<'static, u64> {
     |id| Box::pin(jobs.job(id, if id == 0 { 100 } else { 10 }))
@@ -113,4 +113,27 @@ fn dropping_next_loses_nothing_and_dropping_the_stream_frees_its_slots() {
     drop(outputs);
     assert_eq!(jobs.gauge.now(), 0);
     assert_all_free(&pool, 2);
+}
+
+#[test]
+fn an_output_is_yielded_however_many_other_jobs_are_busy() {
+    const JOBS: usize = 1000;
+    let (executor, _) = Jobs::new();
+    let (pool, ended) = (Pool::new(JOBS), Cell::new(0));
+    let job = async |n| {
+        for _ in 0..if n == 0 { 0 } else { 100 } {
+            yield_once().await;
+        }
+        ended.set(ended.get() + 1);
+    };
+    let ordered = pool.stream(stream::iter(0..JOBS), job).boxed_local();
+    let unordered = pool
+        .stream_unordered(stream::iter(0..JOBS), job)
+        .boxed_local();
+    for mut outputs in [ordered, unordered] {
+        ended.set(0);
+        executor.block_on(outputs.next());
+        assert_eq!(ended.get(), 1);
+        assert_eq!(executor.block_on(outputs.count()), JOBS - 1);
+    }
 }

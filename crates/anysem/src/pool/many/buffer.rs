@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
+use core::mem;
 use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll};
@@ -72,6 +73,10 @@ impl<T> Sink<T> for Outputs<T> {
 }
 
 impl<T> Outputs<T> {
+    fn has_next(&self) -> bool {
+        self.entries.front().is_some_and(Option::is_some)
+    }
+
     fn pop(&mut self) -> Option<T> {
         let output = self.entries.front_mut()?.take()?;
         self.entries.pop_front();
@@ -89,6 +94,8 @@ pin_project! {
         pool: PoolRef<'a>,
         // A stream with a full window is not in line, so no slot would tell it of a new limit.
         limit_changed: Option<BoxedWait<'a, ()>>,
+        // The last poll gave the executor a turn, and so held back any output that was ready.
+        gave_way: bool,
     }
 }
 
@@ -105,6 +112,7 @@ impl<'a, S, Item, Job, L, T> Buffer<'a, S, Item, Job, L, T> {
             },
             pool,
             limit_changed: None,
+            gave_way: false,
         }
     }
 
@@ -117,6 +125,7 @@ impl<'a, S, Item, Job, L, T> Buffer<'a, S, Item, Job, L, T> {
             outputs: self.outputs,
             pool: self.pool,
             limit_changed: self.limit_changed,
+            gave_way: self.gave_way,
         }
     }
 
@@ -142,13 +151,20 @@ where
             this.outputs.limit = limit;
             *this.limit_changed = None;
         }
-        match engine.as_mut().drive(cx, this.outputs) {
-            Stop::Finished => {
-                this.engine.set(None);
-                return Poll::Ready(this.outputs.pop());
+        // With enough busy jobs the engine never stalls, so an output cannot wait for that.
+        let output_is_overdue = mem::take(this.gave_way) && this.outputs.has_next();
+        if !output_is_overdue {
+            match engine.as_mut().drive(cx, this.outputs) {
+                Stop::Finished => {
+                    this.engine.set(None);
+                    return Poll::Ready(this.outputs.pop());
+                }
+                Stop::Yielded => {
+                    *this.gave_way = true;
+                    return Poll::Pending;
+                }
+                Stop::Stalled => {}
             }
-            Stop::Yielded => return Poll::Pending,
-            Stop::Stalled => {}
         }
         if let Some(output) = this.outputs.pop() {
             engine.launcher().consumer_leaves();
