@@ -195,3 +195,20 @@ fn first_ok_gives_the_first_success_or_every_error_in_input_order() {
     let all_fail = pool.first_ok([9, 3, 1], job);
     assert_eq!(executor.block_on(all_fail), Err(vec![9, 3, 1]));
 }
+
+#[test]
+fn a_woken_job_is_not_starved_by_items_that_never_wait() {
+    let pulled = Cell::new(0);
+    let items = (0..100_000).inspect(|_| pulled.set(pulled.get() + 1));
+    let only_the_first_succeeds = async |n| {
+        if n > 0 {
+            return Err(());
+        }
+        yield_once().await;
+        Ok(n)
+    };
+    let (executor, _) = Jobs::new();
+    let first = executor.block_on(Pool::new(2).first_ok(items, only_the_first_succeeds));
+    assert_eq!(first, Ok(0));
+    assert!(pulled.get() < 1000, "{} items went first", pulled.get());
+}

@@ -1,6 +1,7 @@
 //! The loop behind every map and stream: pull an item, start its job, poll the jobs that were
 //! woken, and hand on their outputs.
 
+use core::mem;
 use core::ops::ControlFlow::{self, Break, Continue};
 use core::pin::Pin;
 use core::task::{Context, Poll};
@@ -73,6 +74,8 @@ pin_project! {
         item: Option<Item>,
         launcher: L,
         polls_left: usize,
+        // Starts used up the last turn. Items that never wait must not starve the woken jobs.
+        woken_go_first: bool,
     }
 }
 
@@ -84,6 +87,7 @@ impl<S, Item, Job, L> Engine<S, Item, Job, L> {
             item: None,
             launcher,
             polls_left: POLLS_PER_YIELD,
+            woken_go_first: false,
         }
     }
 
@@ -94,6 +98,7 @@ impl<S, Item, Job, L> Engine<S, Item, Job, L> {
             item: self.item,
             launcher: change(self.launcher),
             polls_left: self.polls_left,
+            woken_go_first: self.woken_go_first,
         }
     }
 
@@ -109,13 +114,20 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Engine<S, Item, 
         sink: &mut impl Sink<L::Output>,
     ) -> Stop {
         self.as_mut().project().places.woken.collect(cx.waker());
+        let mut skip_starts = mem::take(self.as_mut().project().woken_go_first);
         let stop = loop {
-            if let Break(stop) = self.as_mut().start_jobs(cx, sink) {
-                break stop;
+            if !skip_starts {
+                if let Break(stop) = self.as_mut().start_jobs(cx, sink) {
+                    *self.as_mut().project().woken_go_first = true;
+                    break stop;
+                }
             }
-            if let Break(stop) = self.as_mut().poll_woken(sink) {
-                break stop;
+            match self.as_mut().poll_woken(sink) {
+                Break(Stop::Stalled) if skip_starts => {}
+                Break(stop) => break stop,
+                Continue(()) => {}
             }
+            skip_starts = false;
         };
         let this = self.project();
         if this.source.is_none() && this.places.is_empty() {
