@@ -1,7 +1,6 @@
 //! The loop behind every map and stream: pull an item, start its job, poll the jobs that were
 //! woken, and hand on their outputs.
 
-use core::mem;
 use core::ops::ControlFlow::{self, Break, Continue};
 use core::pin::Pin;
 use core::task::{Context, Poll};
@@ -74,8 +73,6 @@ pin_project! {
         item: Option<Item>,
         launcher: L,
         polls_left: usize,
-        // Starts used up the last turn. Items that never wait must not starve the woken jobs.
-        woken_go_first: bool,
     }
 }
 
@@ -87,7 +84,6 @@ impl<S, Item, Job, L> Engine<S, Item, Job, L> {
             item: None,
             launcher,
             polls_left: POLLS_PER_YIELD,
-            woken_go_first: false,
         }
     }
 
@@ -98,7 +94,6 @@ impl<S, Item, Job, L> Engine<S, Item, Job, L> {
             item: self.item,
             launcher: change(self.launcher),
             polls_left: self.polls_left,
-            woken_go_first: self.woken_go_first,
         }
     }
 
@@ -114,20 +109,15 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Engine<S, Item, 
         sink: &mut impl Sink<L::Output>,
     ) -> Stop {
         self.as_mut().project().places.woken.collect(cx.waker());
-        let mut skip_starts = mem::take(self.as_mut().project().woken_go_first);
         let stop = loop {
-            if !skip_starts {
-                if let Break(stop) = self.as_mut().start_jobs(cx, sink) {
-                    *self.as_mut().project().woken_go_first = true;
-                    break stop;
-                }
-            }
-            match self.as_mut().poll_woken(sink) {
-                Break(Stop::Stalled) if skip_starts => {}
+            match self.as_mut().start_jobs(cx, sink) {
+                Break(Stop::Yielded) => break self.as_mut().poll_woken_before_yielding(sink),
                 Break(stop) => break stop,
                 Continue(()) => {}
             }
-            skip_starts = false;
+            if let Break(stop) = self.as_mut().poll_woken(sink) {
+                break stop;
+            }
         };
         let this = self.project();
         if this.source.is_none() && this.places.is_empty() {
@@ -172,7 +162,7 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Engine<S, Item, 
     }
 
     /// Polls woken jobs until one finishes, so that its slot is reused or freed at once.
-    #[inline]
+    #[inline(always)]
     fn poll_woken(mut self: Pin<&mut Self>, sink: &mut impl Sink<L::Output>) -> ControlFlow<Stop> {
         let mut outcome = Break(Stop::Stalled);
         while let Some(place) = self.as_mut().project().places.woken.next() {
@@ -182,6 +172,20 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Engine<S, Item, 
             }
         }
         outcome
+    }
+
+    /// Items that never wait can use up every turn, and must not starve the jobs that were woken.
+    #[cold]
+    #[inline(never)]
+    fn poll_woken_before_yielding(
+        mut self: Pin<&mut Self>,
+        sink: &mut impl Sink<L::Output>,
+    ) -> Stop {
+        *self.as_mut().project().polls_left = POLLS_PER_YIELD;
+        match self.poll_woken(sink) {
+            Break(Stop::Finished) => Stop::Finished,
+            _ => Stop::Yielded,
+        }
     }
 
     /// Continues with whether the job finished.
