@@ -23,8 +23,10 @@ pub enum ErrorKind {
     Mismatch,
     /// The name's keys have a layout that this release does not know. They were left untouched.
     UnknownLayout,
-    /// The request asks for more than the limit or rate can ever give at once.
+    /// The request asks for more permits than the semaphore's limit.
     TooHeavy,
+    /// The request costs more than the rate allows in a whole period.
+    TooCostly,
     /// The lease was not renewed in time: the server was out of reach or this process stood still.
     LeaseExpired,
     /// The server no longer has the lease, as after a restart, a flush or a failover.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::keeper;
 use crate::layout::Verdict;
 use crate::line::{Line, Operation, Reply};
@@ -94,7 +94,7 @@ impl Handle {
                     let (name, most) = (&line.name, reply.capacity);
                     let message =
                         format!("asked {name:?} for {weight}, but it gives at most {most} at once");
-                    return Err(Error::new(ErrorKind::TooHeavy, message));
+                    return Err(Error::new(line.script.never_fits, message));
                 }
                 verdict => line.board.hear(ticket.number, verdict),
             }

@@ -14,11 +14,13 @@ pub(crate) struct Script {
     pub(crate) hash: String,
     /// Puts a stored setting into words.
     pub(crate) describe: fn(&str) -> String,
+    /// What its refusal of a request that can never fit is called.
+    pub(crate) never_fits: ErrorKind,
     key_suffixes: &'static [&'static str],
 }
 
 macro_rules! script {
-    ($rule:literal, $key_suffixes:expr, $describe:expr) => {
+    ($rule:literal, $key_suffixes:expr, $describe:expr, $never_fits:expr) => {
         LazyLock::new(|| {
             let source = concat!(
                 include_str!("scripts/prelude.lua"),
@@ -29,6 +31,7 @@ macro_rules! script {
                 source,
                 hash: redis::Script::new(source).get_hash().to_owned(),
                 describe: $describe,
+                never_fits: $never_fits,
                 key_suffixes: $key_suffixes,
             }
         })
@@ -38,13 +41,15 @@ macro_rules! script {
 pub(crate) static SEMAPHORE: LazyLock<Script> = script!(
     "scripts/semaphore.lua",
     &["sem", "sem:leases", "sem:queue"],
-    |limit| format!("a limit of {limit}")
+    |limit| format!("a limit of {limit}"),
+    ErrorKind::TooHeavy
 );
 
 pub(crate) static RATE: LazyLock<Script> = script!(
     "scripts/rate.lua",
     &["rate", "rate:leases", "rate:queue", "rate:log"],
-    describe_rate
+    describe_rate,
+    ErrorKind::TooCostly
 );
 
 /// The code of the scripts' error for keys of another layout version.

@@ -75,7 +75,7 @@ pub(crate) struct Line {
     pub(crate) outbox: Outbox,
     number: u64,
     next_ticket: AtomicU64,
-    script: &'static Script,
+    pub(crate) script: &'static Script,
     keys: Vec<String>,
     /// The limit or rate as last seen. Every call carries it, in case the server has lost it.
     setting: Mutex<String>,

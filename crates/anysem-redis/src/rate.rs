@@ -53,7 +53,7 @@ impl RateLimiter {
     ///
     /// # Errors
     ///
-    /// [`TooHeavy`](crate::ErrorKind::TooHeavy) if `cost` is above the rate's
+    /// [`TooCostly`](crate::ErrorKind::TooCostly) if `cost` is above the rate's
     /// [`window_limit`](Rate::window_limit), on arrival or on reaching the head of the queue.
     pub async fn acquire_many(&self, cost: u32) -> Result<(), Error> {
         self.handle.acquire(cost).await.map(drop)
@@ -69,7 +69,7 @@ impl RateLimiter {
     ///
     /// # Errors
     ///
-    /// [`TooHeavy`](crate::ErrorKind::TooHeavy) if `cost` is above the rate's
+    /// [`TooCostly`](crate::ErrorKind::TooCostly) if `cost` is above the rate's
     /// [`window_limit`](Rate::window_limit).
     pub async fn try_acquire_many(&self, cost: u32) -> Result<bool, Error> {
         Ok(self.handle.try_acquire(cost).await?.is_some())

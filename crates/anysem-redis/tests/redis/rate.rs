@@ -94,7 +94,7 @@ async fn a_cost_that_can_never_fit_and_another_rate_are_errors() {
         .unwrap();
     assert_eq!(
         soon(limiter.acquire_many(7)).await.unwrap_err().kind(),
-        ErrorKind::TooHeavy
+        ErrorKind::TooCostly
     );
 
     let error = client
