@@ -145,8 +145,9 @@ impl AtomicWord {
 
     #[inline]
     pub(crate) fn is_closed(&self) -> bool {
-        // Pairs with `close`: whoever is told "closed" sees what was written before it.
-        Word(self.0.load(Acquire)).is_closed()
+        // Pairs with `close`: whoever is told "closed" sees what was written before it. "Open"
+        // needs no ordering.
+        self.peek().is_closed() && Word(self.0.load(Acquire)).is_closed()
     }
 
     #[inline]
