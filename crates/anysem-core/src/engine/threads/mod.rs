@@ -9,7 +9,7 @@ mod sleeper;
 mod tests;
 
 use core::ptr::NonNull;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use core::sync::atomic::Ordering::{Acquire, Release};
 
 pub(super) use inbox::Inbox;
 pub(crate) use sleeper::Sleeper;
@@ -68,10 +68,11 @@ impl Engine {
     unsafe fn post(&self, letter: NonNull<Waiter>) {
         // SAFETY: passed on to the caller.
         unsafe { self.inbox.push(letter) };
-        // Pairs with `read_mail`, to publish the push, and with `give_up`, if it takes the list.
-        let before = Word(self.word.0.fetch_or(MAIL | OWNED, AcqRel));
+        // Pairs with `read_mail`: publishes the push.
+        let before = Word(self.word.0.fetch_or(MAIL | OWNED, Release));
         if !before.has(OWNED) {
-            // SAFETY: this thread has just set `OWNED`.
+            // SAFETY: this thread has just set `OWNED`. It has set `MAIL` too, so its first step is
+            // `read_mail`, which pairs with the last owner's `give_up`.
             unsafe { Owner::new(self, before.with(MAIL | OWNED, true)) }.hand_off(None);
         }
     }
