@@ -23,6 +23,28 @@ fn try_acquire_never_passes_a_waiter() {
 }
 
 #[test]
+fn try_acquire_never_passes_a_waiter_while_the_one_before_it_is_served() {
+    unbounded(|| {
+        start_with(2);
+        let [holder, _head, _heavy] = [holding(2), waiting(1), waiting(2)];
+        race![holder.release(), assert!(Task::try_acquire(1).is_err())];
+    });
+}
+
+#[test]
+fn try_acquire_never_passes_a_waiter_in_the_inbox() {
+    // Serving `head` empties the list, so only the arrival keeps newcomers off the other permit.
+    bounded(4, || {
+        start_with(2);
+        let [holder, _head, heavy] = [holding(2), waiting(1), request(2, 0)];
+        race![holder.release(), {
+            assert!(heavy.poll().waits());
+            assert!(Task::try_acquire(1).is_err(), "someone is queued");
+        }];
+    });
+}
+
+#[test]
 fn arrivals_keep_their_order_across_the_inbox() {
     bounded(4, || {
         start_with(1);
