@@ -2,6 +2,8 @@
 //!
 //! These have no assertions of their own: the harness's checks are the test.
 
+use std::sync::Once;
+
 use crate::harness::*;
 
 #[derive(Debug, Clone, Copy)]
@@ -78,17 +80,6 @@ fn choices(operations: &[Operation], count: usize) -> Vec<Vec<Operation>> {
     all
 }
 
-/// Names the race that failed, which the test's name does not.
-struct Blame<'a>(&'a [Operation]);
-
-impl std::ops::Drop for Blame<'_> {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("while racing {:?}", self.0);
-        }
-    }
-}
-
 /// Races every two of the operations that anyone can do and those of the state's `own` tasks.
 fn race_every_two(state: fn() -> Vec<Task>, own: &[Operation]) {
     race_each(3, state, choices(&[own, &Operation::ANYONES].concat(), 2));
@@ -96,9 +87,10 @@ fn race_every_two(state: fn() -> Vec<Task>, own: &[Operation]) {
 
 fn race_each(preemptions: usize, state: fn() -> Vec<Task>, choices: Vec<Vec<Operation>>) {
     for choice in choices {
-        let _blame = Blame(&choice);
-        let choice = choice.clone();
+        let named = Once::new();
         bounded(preemptions, move || {
+            // If the test fails, the last race that it printed is the one.
+            named.call_once(|| println!("{choice:?}"));
             let tasks = state();
             let role = |&operation: &Operation| -> Role {
                 let tasks = tasks.clone();

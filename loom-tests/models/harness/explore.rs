@@ -2,11 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::io::Write;
 use std::panic::Location;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
-use super::scene;
+use super::{process, scene};
 
 /// What one thread does in a race.
 pub(crate) type Role = Box<dyn FnOnce()>;
@@ -33,7 +32,9 @@ pub(crate) fn bounded(preemptions: usize, model: impl Fn() + Send + Sync + 'stat
 }
 
 fn explore(bound: Option<usize>, model: impl Fn() + Send + Sync + 'static) {
-    print_failures_at_once();
+    if process::passed_in_a_child() {
+        return;
+    }
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = bound;
     // Reaching either cap would pass silently.
@@ -87,16 +88,4 @@ pub(crate) fn run_together(mut roles: Vec<Role>) {
         other.join().unwrap();
     }
     scene::check_at_rest();
-}
-
-/// A failed model often aborts while it unwinds, and captured output would be lost with it.
-fn print_failures_at_once() {
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        std::panic::set_hook(Box::new(|failure| {
-            let thread = std::thread::current();
-            let model = thread.name().unwrap_or("a model");
-            let _ = writeln!(std::io::stderr(), "{model} {failure}");
-        }));
-    });
 }

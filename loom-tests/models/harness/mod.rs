@@ -1,6 +1,7 @@
 //! What the models are written with.
 
 mod explore;
+mod process;
 mod scene;
 mod signal;
 mod task;
