@@ -74,6 +74,8 @@ impl Engine {
             // SAFETY: this thread has just set `OWNED`. It has set `MAIL` too, so its first step is
             // `read_mail`, which pairs with the last owner's `give_up`.
             unsafe { Owner::new(self, before.with(MAIL | OWNED, true)) }.hand_off(None);
+        } else {
+            step_aside();
         }
     }
 
@@ -119,7 +121,11 @@ impl Engine {
         let mut word = Word(QUEUED);
         // Pairs with `give_up`.
         if !self.word.replace(&mut word, Word(QUEUED | OWNED), Acquire) {
-            return self.add(permits);
+            self.add(permits);
+            if word.has(OWNED) {
+                step_aside();
+            }
+            return;
         }
         // SAFETY: this thread has just set `OWNED`.
         let mut owner = unsafe { Owner::new(self, word) };
@@ -168,6 +174,13 @@ impl Engine {
         }
         None
     }
+}
+
+/// Pauses for a fixed moment after leaving work to the owner. Two threads that keep colliding pass
+/// the word's cache line to and fro, which is slower than letting one of them get ahead.
+#[cold]
+fn step_aside() {
+    (0..64).for_each(|_| core::hint::spin_loop());
 }
 
 /// The thread that holds the list. After a `give_up` that succeeds, it must not use `list`.
