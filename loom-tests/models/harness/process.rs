@@ -12,13 +12,12 @@ const IS_CHILD: &str = "ANYSEM_MODEL_PROCESS";
 pub(super) fn passed_in_a_child() -> bool {
     thread_local!(static STARTED: Cell<bool> = const { Cell::new(false) });
 
-    // Tests that run side by side have a thread each, which bears their name.
-    let thread = std::thread::current();
-    let test = thread.name().expect("a test's thread has a name");
-    if test == "main" || std::env::var_os(IS_CHILD).is_some() {
+    if std::env::var_os(IS_CHILD).is_some() {
         return false;
     }
     if !STARTED.replace(true) {
+        let thread = std::thread::current();
+        let test = thread.name().expect("a test's thread bears its name");
         let child = Command::new(std::env::current_exe().unwrap())
             .args(["--exact", "--nocapture", test])
             .env(IS_CHILD, "1")
