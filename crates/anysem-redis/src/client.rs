@@ -179,7 +179,8 @@ impl Builder {
         self.connect_to(Server::single(url)).await
     }
 
-    /// Connects to a Cluster, given the URLs of some of its nodes.
+    /// Connects to a Cluster, given the URLs of some of its nodes. At least one of those must stay
+    /// reachable.
     ///
     /// # Errors
     ///

@@ -12,6 +12,7 @@ mod keeper;
 mod layout;
 mod line;
 mod link;
+mod listener;
 mod outbox;
 mod permit;
 mod rate;

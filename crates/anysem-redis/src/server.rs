@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::select_ok;
 use redis::aio::{AsyncPushSender, MultiplexedConnection};
 use redis::cluster::{ClusterClient, ClusterConfig};
 use redis::cluster_async::ClusterConnection;
 use redis::{
-    AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo,
-    ProtocolVersion, RedisError, RedisResult, RetryMethod,
+    Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo, ProtocolVersion, RedisError,
+    RedisResult, RetryMethod,
 };
+
+use crate::listener::Listener;
 
 /// Where to connect. It holds the password, so it is not `Debug`.
 pub(crate) struct Server {
@@ -19,13 +23,16 @@ pub(crate) struct Server {
 
 enum Dialer {
     Single(Box<redis::Client>),
-    Cluster(Box<ClusterClient>),
+    /// With the nodes that the user named.
+    Cluster(Box<ClusterClient>, Vec<redis::Client>),
 }
 
 #[derive(Clone)]
 pub(crate) enum Connection {
     Single(MultiplexedConnection),
-    Cluster(ClusterConnection),
+    /// The Cluster client cannot hold the subscription: when it follows a redirection it may replace
+    /// a node's connection, and neither subscribes again nor tells. Any node hears every message.
+    Cluster(ClusterConnection, Listener),
 }
 
 fn parse_url(url: &str) -> RedisResult<ConnectionInfo> {
@@ -52,6 +59,8 @@ impl Server {
         let nodes = urls.iter().map(|url| parse_url(url.as_ref()));
         let nodes = nodes.collect::<RedisResult<Vec<_>>>()?;
         let addresses: Vec<_> = nodes.iter().map(|node| node.addr().to_string()).collect();
+        let seeds = nodes.iter().cloned().map(redis::Client::open);
+        let seeds = seeds.collect::<RedisResult<_>>()?;
         let client = ClusterClient::builder(nodes)
             .tcp_settings(redis::io::tcp::TcpSettings::default().set_nodelay(true))
             // The default pause, over a second, is long beside a lease.
@@ -60,7 +69,7 @@ impl Server {
             .build()?;
         Ok(Self {
             address: addresses.join(", "),
-            dialer: Dialer::Cluster(Box::new(client)),
+            dialer: Dialer::Cluster(Box::new(client), seeds),
         })
     }
 
@@ -75,7 +84,7 @@ impl Server {
         match error.retry_method() {
             // The Cluster client gives up on a redirection when its target is down.
             RetryMethod::MovedRedirect | RetryMethod::AskRedirect => {
-                matches!(self.dialer, Dialer::Cluster(_))
+                matches!(self.dialer, Dialer::Cluster(..))
             }
             RetryMethod::NoRetry => error.is_io_error() || error.code() == Some("BUSY"),
             _ => true,
@@ -86,25 +95,19 @@ impl Server {
     pub(crate) async fn dial(
         self: Arc<Self>,
         channel: String,
-        pushes: impl AsyncPushSender,
+        pushes: impl AsyncPushSender + Clone,
     ) -> RedisResult<Connection> {
         match &self.dialer {
             Dialer::Single(client) => {
-                let config = AsyncConnectionConfig::new()
-                    .set_connection_timeout(None)
-                    .set_response_timeout(None)
-                    .set_push_sender(pushes);
-                let mut connection = client
-                    .get_multiplexed_async_connection_with_config(&config)
-                    .await?;
-                connection.subscribe(channel).await?;
-                Ok(Connection::Single(connection))
+                let listener = Listener::dial(client, &channel, pushes).await?;
+                Ok(Connection::Single(listener.connection))
             }
-            Dialer::Cluster(client) => {
-                let config = ClusterConfig::new().set_push_sender(pushes);
-                let mut connection = client.get_async_connection_with_config(config).await?;
-                connection.subscribe(channel).await?;
-                Ok(Connection::Cluster(connection))
+            Dialer::Cluster(client, seeds) => {
+                let config = ClusterConfig::new().set_push_sender(pushes.clone());
+                let connection = client.get_async_connection_with_config(config).await?;
+                let listen = |seed| Listener::dial(seed, &channel, pushes.clone()).boxed();
+                let (listener, _slower) = select_ok(seeds.iter().map(listen)).await?;
+                Ok(Connection::Cluster(connection, listener))
             }
         }
     }
@@ -114,7 +117,10 @@ impl Connection {
     pub(crate) async fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> RedisResult<T> {
         match self {
             Self::Single(connection) => command.query_async(connection).await,
-            Self::Cluster(connection) => command.query_async(connection).await,
+            Self::Cluster(connection, listener) => {
+                listener.check()?;
+                command.query_async(connection).await
+            }
         }
     }
 }

@@ -98,3 +98,33 @@ async fn any_name_works_on_a_cluster() {
     let error = soon(semaphore.acquire()).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unreachable, "{error}");
 }
+
+/// Calls that are redirected during a reconnection race with it, hence the many names and rounds.
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn wake_ups_outlast_broken_connections_on_a_cluster() {
+    let (nodes, _buses) = start_cluster().await;
+    let dead_seed = Port::reserve();
+    let seeds = [&dead_seed.url(), &nodes[0].url];
+    let client = builder(ENDLESS).connect_cluster(&seeds).await.unwrap();
+    let mut lines = Vec::new();
+    for name in NAMES {
+        let semaphore = client.semaphore(name, 1).await.unwrap();
+        lines.push((semaphore.acquire().await.unwrap(), semaphore));
+    }
+    for kinds in [["pubsub", "normal"], ["pubsub"; 2]].repeat(20) {
+        let mut waiting = Vec::new();
+        for (permit, semaphore) in lines.drain(..) {
+            waiting.push((permit, Waiter::queue(&semaphore, 1).await, semaphore));
+        }
+        for node in &nodes {
+            for kind in kinds {
+                node.query::<()>(&["CLIENT", "KILL", "TYPE", kind]);
+            }
+        }
+        for (permit, waiter, semaphore) in waiting {
+            drop(permit);
+            lines.push((waiter.permit().await, semaphore));
+        }
+    }
+}
