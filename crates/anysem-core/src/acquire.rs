@@ -55,7 +55,7 @@ impl<H: Handle> Acquiring<H> {
         }
     }
 
-    /// Takes permits that are free at the first try, and leaves every other case to `wait`.
+    /// Takes permits that are free at the first try or were granted, and leaves every other case to `wait`.
     #[inline(always)]
     fn advance(
         self: Pin<&mut Self>,
@@ -67,11 +67,10 @@ impl<H: Handle> Acquiring<H> {
             ref waiter,
         } = *unsafe { self.get_unchecked_mut() };
         let engine = handle.as_ref().expect(FINISHED).engine();
-        let queued = waiter.state() != State::NEW || engine.word.try_take(waiter.weight).is_err();
-        let result = if queued {
-            ready!(wait(engine, waiter))
-        } else {
-            Ok(())
+        let (result, queued) = match waiter.state() {
+            State::NEW if engine.word.try_take(waiter.weight).is_ok() => (Ok(()), false),
+            State::GRANTED => (outcome_once_settled(engine), true),
+            _ => (ready!(wait(engine, waiter)), true),
         };
         let handle = handle.take().expect(FINISHED);
         if result.is_err() {
@@ -133,12 +132,16 @@ fn outcome(engine: &Engine, waiter: &Waiter) -> Poll<Result<(), AcquireError>> {
     if waiter.state() == State::WAITING {
         return Poll::Pending;
     }
+    Poll::Ready(outcome_once_settled(engine))
+}
+
+#[inline]
+fn outcome_once_settled(engine: &Engine) -> Result<(), AcquireError> {
     // Only `close` dismisses a waiter. It fails a granted one too.
-    Poll::Ready(if engine.word.is_closed() {
-        Err(AcquireError(()))
-    } else {
-        Ok(())
-    })
+    if engine.word.is_closed() {
+        return Err(AcquireError(()));
+    }
+    Ok(())
 }
 
 impl<H: Handle> Drop for Acquiring<H> {
@@ -177,7 +180,7 @@ macro_rules! acquire_future {
         impl<$($generics)*> Future for $name $(<$($argument),*>)? {
             type Output = $output;
 
-            #[inline]
+            #[inline(always)]
             fn poll(
                 self: core::pin::Pin<&mut Self>,
                 cx: &mut core::task::Context<'_>,
