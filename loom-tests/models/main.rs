@@ -11,6 +11,8 @@ use anysem_loom_masked as anysem;
 
 #[cfg(feature = "std")]
 mod blocking;
+#[cfg(feature = "std")]
+mod channel;
 mod close;
 mod conservation;
 mod every_race;

@@ -1,7 +1,7 @@
 //! `Pool` keeps its limit and loses no slot or wake-up while it is resized, paused and watched.
 
 use std::future::{pending, ready};
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -18,32 +18,6 @@ fn pool_of<const HANDLES: usize>(limit: usize) -> [Arc<Pool>; HANDLES] {
 
 fn slot(pool: &Arc<Pool>) -> Slot<'static> {
     block_on(Arc::clone(pool).acquire_owned())
-}
-
-fn block_on<F: Future>(future: F) -> F::Output {
-    Signal::new().block_on(future)
-}
-
-/// A future that has returned `Pending`, and the waker that it was given.
-struct Parked<F>(Pin<Box<F>>, Arc<Signal>);
-
-impl<F: Future> Parked<F> {
-    fn new(future: F) -> Self {
-        let mut parked = Self(Box::pin(future), Signal::new());
-        assert!(parked.1.poll(parked.0.as_mut()).is_pending());
-        parked
-    }
-
-    /// Polls it as long as it is woken, as an executor would. `None` if it goes back to sleep.
-    fn outcome(&mut self) -> Option<F::Output> {
-        while self.1.wakes() > 0 {
-            self.1 = Signal::new();
-            if let std::task::Poll::Ready(output) = self.1.poll(self.0.as_mut()) {
-                return Some(output);
-            }
-        }
-        None
-    }
 }
 
 fn assert_idle_with_every_slot_free(pool: &Pool) {

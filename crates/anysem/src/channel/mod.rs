@@ -53,6 +53,7 @@ macro_rules! impl_channel_end {
 }
 
 mod error;
+mod place;
 mod receiver;
 mod sender;
 mod shared;

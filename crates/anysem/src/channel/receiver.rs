@@ -3,13 +3,14 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::pin::Pin;
-use core::task::{Context, Poll, ready};
+use core::task::{Context, Poll};
 
-use anysem_core::{AcquireOwned, TryAcquireError};
+use anysem_core::AcquireOwned;
 use futures_core::Stream;
 
 use super::TryRecvError;
-use super::shared::Handle;
+use super::place::Place;
+use super::shared::{Handle, Shared};
 use crate::lock::Lock;
 
 /// The receiving side of a channel. Clones compete for the values.
@@ -20,15 +21,20 @@ use crate::lock::Lock;
 /// receiver stays in line, and a value is kept for it until it is used again or dropped. If other
 /// receivers should get that value instead, wait in [`recv`](Self::recv).
 pub struct Receiver<T> {
-    /// The stream's place in line.
-    place: Lock<Option<Pin<Box<AcquireOwned>>>>,
+    stream_wait: Lock<Option<StreamWait<T>>>,
     handle: Handle<T>,
+}
+
+struct StreamWait<T> {
+    /// Before `place`, so that it is dropped first.
+    claim: Pin<Box<AcquireOwned>>,
+    place: Place<T, Arc<Shared<T>>>,
 }
 
 impl<T> Receiver<T> {
     pub(super) fn new(handle: Handle<T>) -> Self {
         Self {
-            place: Lock::new(None),
+            stream_wait: Lock::new(None),
             handle,
         }
     }
@@ -48,10 +54,11 @@ impl<T> Receiver<T> {
         if let Poll::Ready(next) = self.next_now_or_leave_line() {
             return next;
         }
+        let place = Place::new(&&*self.handle);
         if let Ok(claim) = self.handle.values.acquire().await {
             claim.forget();
         }
-        self.handle.pop()
+        place.pop()
     }
 
     /// Takes the next value, if there is one that no waiting receiver is owed.
@@ -66,26 +73,17 @@ impl<T> Receiver<T> {
         }
     }
 
-    fn next_now(&self) -> Poll<Option<T>> {
-        match self.handle.values.try_acquire() {
-            Ok(claim) => claim.forget(),
-            Err(TryAcquireError::Closed) => {}
-            Err(TryAcquireError::NoPermits) => return Poll::Pending,
-        }
-        Poll::Ready(self.handle.pop())
-    }
-
     /// Gives up a place that the stream left behind, or this receiver would wait behind itself.
     fn next_now_or_leave_line(&self) -> Poll<Option<T>> {
-        let next = self.next_now();
+        let next = self.handle.try_pop();
         if next.is_ready() {
             return next;
         }
-        let Some(place) = self.place.with(Option::take) else {
+        let Some(wait) = self.stream_wait.with(Option::take) else {
             return Poll::Pending;
         };
-        drop(place);
-        self.next_now()
+        drop(wait);
+        self.handle.try_pop()
     }
 }
 
@@ -93,21 +91,24 @@ impl<T> Stream for Receiver<T> {
     type Item = T;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        let mut place = match self.place.with(Option::take) {
-            Some(place) => place,
-            None => match self.next_now() {
-                Poll::Pending => Box::pin(Arc::clone(&self.handle.values).acquire_owned()),
+        let mut wait = match self.stream_wait.with(Option::take) {
+            Some(wait) => wait,
+            None => match self.handle.try_pop() {
+                Poll::Pending => StreamWait {
+                    place: Place::new(&self.handle.shared),
+                    claim: Box::pin(Arc::clone(&self.handle.values).acquire_owned()),
+                },
                 next => return next,
             },
         };
-        let granted = place.as_mut().poll(cx);
-        if granted.is_pending() {
-            self.place.with(|kept| *kept = Some(place));
-        }
-        if let Ok(claim) = ready!(granted) {
+        let Poll::Ready(claim) = wait.claim.as_mut().poll(cx) else {
+            self.stream_wait.with(|kept| *kept = Some(wait));
+            return Poll::Pending;
+        };
+        if let Ok(claim) = claim {
             claim.forget();
         }
-        Poll::Ready(self.handle.pop())
+        Poll::Ready(wait.place.pop())
     }
 }
 

@@ -99,11 +99,6 @@ impl<T> UnboundedSender<T> {
     /// # Errors
     ///
     /// Gives `value` back if the channel is closed.
-    ///
-    /// # Panics
-    ///
-    /// If [`Semaphore::MAX_PERMITS`](crate::Semaphore::MAX_PERMITS) values are waiting already,
-    /// which on a 32-bit target is 67 million.
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         self.0.push(value)
     }

@@ -2,10 +2,15 @@
 //!
 //! A value stays in the buffer until the poll that returns it, and a waiter holds nothing but a
 //! permit. That is why dropping a waiter loses nothing.
+//!
+//! While the channel is open, `values` has as many permits in existence as there are values or
+//! waiting receivers, whichever is fewer. Further values are taken without one, so the two sides do
+//! not contend for that semaphore while no receiver waits.
 
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use core::ops::Deref;
+use core::task::Poll;
 use core::{fmt, mem};
 
 use anysem_core::Semaphore;
@@ -15,8 +20,7 @@ use crate::lock::Lock;
 
 pub(super) struct Shared<T> {
     buffer: Lock<Buffer<T>>,
-    /// A permit for each value that is not yet promised to a receiver. Once it is closed,
-    /// receivers take what is left without one.
+    /// A permit for each value that is owed to a waiting receiver.
     pub(super) values: Arc<Semaphore>,
     /// A permit for each free place. An unbounded channel does not count them.
     pub(super) room: Semaphore,
@@ -25,15 +29,24 @@ pub(super) struct Shared<T> {
 
 struct Buffer<T> {
     values: VecDeque<T>,
+    /// How many receivers are in line.
+    waiting: usize,
     is_closed: bool,
     /// How many handles each [`Side`] has.
     handles: [usize; 2],
+}
+
+impl<T> Buffer<T> {
+    fn has_spare_value(&self) -> bool {
+        self.values.len() > self.waiting
+    }
 }
 
 pub(super) fn open<T>(capacity: Option<usize>) -> (Handle<T>, Handle<T>) {
     let shared = Arc::new(Shared {
         buffer: Lock::new(Buffer {
             values: VecDeque::new(),
+            waiting: 0,
             is_closed: false,
             handles: [0; 2],
         }),
@@ -49,24 +62,65 @@ pub(super) fn open<T>(capacity: Option<usize>) -> (Handle<T>, Handle<T>) {
 
 impl<T> Shared<T> {
     pub(super) fn push(&self, value: T) -> Result<(), SendError<T>> {
-        self.buffer.with(|buffer| {
+        let is_owed = self.buffer.with(|buffer| {
             if buffer.is_closed {
                 return Err(SendError(value));
             }
             buffer.values.push_back(value);
-            Ok(())
+            Ok(!buffer.has_spare_value())
         })?;
-        self.values.add_permits(1);
+        if is_owed {
+            self.values.add_permits(1);
+        }
         Ok(())
     }
 
+    /// Takes a value that no waiting receiver is owed. After a close, none is owed.
+    pub(super) fn try_pop(&self) -> Poll<Option<T>> {
+        let next = self.buffer.with(|buffer| {
+            if buffer.has_spare_value() || buffer.is_closed {
+                Poll::Ready(buffer.values.pop_front())
+            } else {
+                Poll::Pending
+            }
+        });
+        next.map(|value| value.inspect(|_| self.make_room()))
+    }
+
+    /// Returns whether a value is there for the newcomer. If so, the caller adds its permit.
+    pub(super) fn join_line(&self) -> bool {
+        self.buffer.with(|buffer| {
+            let is_owed = buffer.has_spare_value();
+            buffer.waiting += 1;
+            is_owed
+        })
+    }
+
     /// The caller has used up a permit of `values`, or has seen it closed.
-    pub(super) fn pop(&self) -> Option<T> {
-        let value = self.buffer.with(|buffer| buffer.values.pop_front())?;
+    pub(super) fn leave_line_with_value(&self) -> Option<T> {
+        let value = self.buffer.with(|buffer| {
+            buffer.waiting -= 1;
+            buffer.values.pop_front()
+        });
+        value.inspect(|_| self.make_room())
+    }
+
+    /// The caller has dropped its acquire of `values`.
+    pub(super) fn leave_line(&self) {
+        self.buffer.with(|buffer| {
+            buffer.waiting -= 1;
+            if buffer.has_spare_value() {
+                // Under the lock, or a newcomer could take the permit; this wakes nobody. If the
+                // sender has yet to add the permit, it is owed as debt.
+                self.values.reduce_permits(1);
+            }
+        });
+    }
+
+    fn make_room(&self) {
         if self.capacity.is_some() {
             self.room.add_permits(1);
         }
-        Some(value)
     }
 
     pub(super) fn close(&self) {
@@ -93,7 +147,7 @@ enum Side {
 
 /// A counted reference from one side. The last of either side closes the channel.
 pub(super) struct Handle<T> {
-    shared: Arc<Shared<T>>,
+    pub(super) shared: Arc<Shared<T>>,
     side: Side,
 }
 

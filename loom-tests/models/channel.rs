@@ -1,0 +1,119 @@
+//! A channel gives each value to one receiver, and keeps no permit for a value that has gone.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::Rc;
+
+use futures_core::Stream;
+
+use crate::anysem::channel::{self, Receiver, TryRecvError, UnboundedSender};
+use crate::harness::*;
+
+/// A receive that owns its receiver, so that it can move to another thread.
+fn receive(receiver: &Receiver<u8>) -> impl Future<Output = Option<u8>> + use<> {
+    let receiver = receiver.clone();
+    async move { receiver.recv().await }
+}
+
+/// A permit too many would end the wait early, and one too few would never end it.
+fn assert_empty_and_working(sender: &UnboundedSender<u8>, receiver: &Receiver<u8>) {
+    let mut next = Parked::new(receiver.recv());
+    sender.send(9).unwrap();
+    assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
+    assert_eq!(next.outcome(), Some(Some(9)));
+}
+
+#[test]
+fn a_receive_that_races_a_send_gets_the_value() {
+    unbounded(|| {
+        let (sender, receiver) = channel::unbounded();
+        let (other, next) = (sender.clone(), receive(&receiver));
+        race![other.send(1).unwrap(), assert_eq!(block_on(next), Some(1))];
+        assert_empty_and_working(&sender, &receiver);
+    });
+}
+
+#[test]
+fn a_receive_dropped_during_a_send_leaves_the_value() {
+    unbounded(|| {
+        let (sender, receiver) = channel::unbounded();
+        let (other, dropped) = (sender.clone(), Parked::new(receive(&receiver)));
+        race![other.send(1).unwrap(), drop(dropped)];
+        assert_eq!(receiver.try_recv(), Ok(1));
+        assert_empty_and_working(&sender, &receiver);
+    });
+}
+
+#[test]
+fn a_stream_dropped_during_a_send_passes_the_value_on() {
+    unbounded(|| {
+        let (sender, receiver) = channel::unbounded();
+        let (other, mut stream) = (sender.clone(), receiver.clone());
+        let dropped = Parked::new(poll_fn(move |cx| Pin::new(&mut stream).poll_next(cx)));
+        let mut behind = Parked::new(receiver.recv());
+        race![other.send(1).unwrap(), drop(dropped)];
+        assert_eq!(behind.outcome(), Some(Some(1)));
+        assert_empty_and_working(&sender, &receiver);
+    });
+}
+
+#[test]
+fn a_newcomer_and_a_dropped_receive_make_one_value_go_once() {
+    bounded(3, || {
+        let (sender, receiver) = channel::unbounded();
+        let dropped = Parked::new(receive(&receiver));
+        sender.send(1).unwrap();
+        let (first, second) = (receive(&receiver), receive(&receiver));
+        let (other, last) = (sender.clone(), Rc::new(Cell::new(None)));
+        let keep = last.clone();
+        race![drop(dropped), {
+            assert_eq!(block_on(first), Some(1));
+            keep.set(Some(Parked::new(second)));
+            other.send(2).unwrap();
+        }];
+        assert_eq!(last.take().unwrap().outcome(), Some(Some(2)));
+        assert_empty_and_working(&sender, &receiver);
+    });
+}
+
+#[test]
+fn a_newcomer_takes_over_from_a_receive_that_is_dropped_during_a_send() {
+    bounded(1, || {
+        let (sender, receiver) = channel::unbounded();
+        let (other, dropped) = (sender.clone(), Parked::new(receive(&receiver)));
+        let newcomer = receive(&receiver);
+        race![
+            other.send(1).unwrap(),
+            drop(dropped),
+            assert_eq!(block_on(newcomer), Some(1))
+        ];
+        assert_empty_and_working(&sender, &receiver);
+    });
+}
+
+#[test]
+fn a_value_sent_during_a_close_is_received_or_given_back() {
+    bounded(3, || {
+        let (sender, receiver) = channel::unbounded();
+        let (other, mut waiting) = (sender.clone(), Parked::new(receiver.recv()));
+        let was_sent = Rc::new(Cell::new(false));
+        let report = was_sent.clone();
+        race![report.set(other.send(1).is_ok()), sender.close()];
+        sometimes(was_sent.get());
+        sometimes(!was_sent.get());
+        assert_eq!(waiting.outcome(), Some(was_sent.get().then_some(1)));
+    });
+}
+
+#[test]
+fn values_pass_through_a_full_channel_in_order() {
+    bounded(2, || {
+        let (sender, receiver) = channel::bounded(1);
+        sender.try_send(1).unwrap();
+        race![block_on(sender.send(2)).unwrap(), {
+            let received = [(); 3].map(|()| block_on(receiver.recv()));
+            assert_eq!(received, [Some(1), Some(2), None]);
+        }];
+    });
+}
