@@ -94,7 +94,7 @@ fn a_newcomer_takes_over_from_a_receive_that_is_dropped_during_a_send() {
 
 #[test]
 fn a_value_sent_during_a_close_is_received_or_given_back() {
-    bounded(3, || {
+    unbounded(|| {
         let (sender, receiver) = channel::unbounded();
         let (other, mut waiting) = (sender.clone(), Parked::new(receiver.recv()));
         let was_sent = Rc::new(Cell::new(false));
