@@ -55,7 +55,7 @@ impl<H: Handle> Acquiring<H> {
         }
     }
 
-    /// Takes permits that are free at the first try or were granted, and leaves every other case to `wait`.
+    /// Takes permits that are free at the first try or were granted. Leaves the rest to `wait`.
     #[inline(always)]
     fn advance(
         self: Pin<&mut Self>,
