@@ -2,7 +2,17 @@
 # Where rustup cannot download, ../shared/bare-metal-env.sh and conda-forge stand in for it.
 
 stand_in=../shared/bare-metal-env.sh
-stand_in_dir=${BARE_METAL_DIR:-$HOME/.cache/bare-metal}
+
+# Downloads stay in the checkout, so that a clean one never trusts what another run left behind.
+tools=$PWD/target/tools
+export BARE_METAL_DIR=$tools/bare-metal CONDA_PKGS_DIRS=$tools/packages
+
+# from_conda_forge NAME FILE ARGUMENT...: installs into $tools/NAME, unless FILE is already in it.
+from_conda_forge() {
+    [ -e "$tools/$1/$2" ] && return
+    rm -rf "${tools:?}/$1"
+    micromamba create -y -q -p "$tools/$1" -c conda-forge "${@:3}"
+}
 
 # install_packages PACKAGE...: Debian or Ubuntu packages, unless they are there.
 install_packages() {
@@ -17,7 +27,7 @@ install_packages() {
 add_targets() {
     if [ -x "$stand_in" ]; then
         "$stand_in" "$@"
-        . "$stand_in_dir/env.sh"
+        . "$BARE_METAL_DIR/env.sh"
     else
         rustup target add "$@"
     fi
@@ -26,10 +36,10 @@ add_targets() {
 # add_rust_src: makes `cargo -Zbuild-std` work.
 add_rust_src() {
     if [ -x "$stand_in" ]; then
-        # It fetches the source with its first target.
-        "$stand_in" thumbv7m-none-eabi
-        __CARGO_TESTS_ONLY_SRC_ROOT=$stand_in_dir/$(rustc -V | cut -d' ' -f2)/src/lib/rustlib/src/rust/library
-        export __CARGO_TESTS_ONLY_SRC_ROOT
+        local version library=lib/rustlib/src/rust/library
+        version=$(rustc -V | cut -d' ' -f2)
+        from_conda_forge "rust-src-$version" "$library/Cargo.toml" --no-deps "rust-src=$version"
+        export __CARGO_TESTS_ONLY_SRC_ROOT=$tools/rust-src-$version/$library
     else
         rustup component add rust-src
     fi
@@ -40,10 +50,9 @@ cargo_of() {
     local version=$1
     shift
     if [ -x "$stand_in" ]; then
-        local dir=$stand_in_dir/rust-$version
-        [ -x "$dir/bin/cargo" ] || micromamba create -y -q -p "$dir" -c conda-forge --no-deps \
+        from_conda_forge "rust-$version" bin/cargo --no-deps \
             "rust=$version" "rust-std-$(rustc --print host-tuple)=$version"
-        PATH=$dir/bin:$PATH cargo "$@"
+        PATH=$tools/rust-$version/bin:$PATH cargo "$@"
     else
         rustup toolchain install --profile minimal "$version"
         rustup run "$version" cargo "$@"
