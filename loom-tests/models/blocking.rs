@@ -24,20 +24,8 @@ fn two_blocked_threads_take_turns() {
 }
 
 #[test]
-fn a_blocked_thread_waits_behind_a_task() {
-    bounded(1, || {
-        start_with(1);
-        let [holder, task] = [holding(1), waiting(1)];
-        race![holder.release(), task.wait().release(), {
-            assert!(request(1, 0).block().holds());
-            assert!(!task.waits());
-        }];
-    });
-}
-
-#[test]
 fn cancelling_the_head_unparks_a_blocked_thread() {
-    bounded(4, || {
+    unbounded(|| {
         start_with(1);
         let heavy = waiting(2);
         race![heavy.cancel(), assert!(request(1, 0).block().holds())];
@@ -50,4 +38,20 @@ fn close_unparks_a_blocked_thread() {
         start_with(0);
         race![close(), assert!(request(1, 0).block().was_refused())];
     });
+}
+
+mod three_threads {
+    use super::*;
+
+    #[test]
+    fn a_blocked_thread_waits_behind_a_task() {
+        bounded(1, || {
+            start_with(1);
+            let [holder, task] = [holding(1), waiting(1)];
+            race![holder.release(), task.wait().release(), {
+                assert!(request(1, 0).block().holds());
+                assert!(!task.waits());
+            }];
+        });
+    }
 }

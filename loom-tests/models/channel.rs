@@ -60,7 +60,7 @@ fn a_stream_dropped_during_a_send_passes_the_value_on() {
 
 #[test]
 fn a_newcomer_and_a_dropped_receive_make_one_value_go_once() {
-    bounded(3, || {
+    unbounded(|| {
         let (sender, receiver) = channel::unbounded();
         let dropped = Parked::new(receive(&receiver));
         sender.send(1).unwrap();
@@ -73,21 +73,6 @@ fn a_newcomer_and_a_dropped_receive_make_one_value_go_once() {
             other.send(2).unwrap();
         }];
         assert_eq!(last.take().unwrap().outcome(), Some(Some(2)));
-        assert_empty_and_working(&sender, &receiver);
-    });
-}
-
-#[test]
-fn a_newcomer_takes_over_from_a_receive_that_is_dropped_during_a_send() {
-    bounded(1, || {
-        let (sender, receiver) = channel::unbounded();
-        let (other, dropped) = (sender.clone(), Parked::new(receive(&receiver)));
-        let newcomer = receive(&receiver);
-        race![
-            other.send(1).unwrap(),
-            drop(dropped),
-            assert_eq!(block_on(newcomer), Some(1))
-        ];
         assert_empty_and_working(&sender, &receiver);
     });
 }
@@ -108,7 +93,7 @@ fn a_value_sent_during_a_close_is_received_or_given_back() {
 
 #[test]
 fn values_pass_through_a_full_channel_in_order() {
-    bounded(2, || {
+    unbounded(|| {
         let (sender, receiver) = channel::bounded(1);
         sender.try_send(1).unwrap();
         race![block_on(sender.send(2)).unwrap(), {
@@ -116,4 +101,23 @@ fn values_pass_through_a_full_channel_in_order() {
             assert_eq!(received, [Some(1), Some(2), None]);
         }];
     });
+}
+
+mod three_threads {
+    use super::*;
+
+    #[test]
+    fn a_newcomer_takes_over_from_a_receive_that_is_dropped_during_a_send() {
+        bounded(1, || {
+            let (sender, receiver) = channel::unbounded();
+            let (other, dropped) = (sender.clone(), Parked::new(receive(&receiver)));
+            let newcomer = receive(&receiver);
+            race![
+                other.send(1).unwrap(),
+                drop(dropped),
+                assert_eq!(block_on(newcomer), Some(1))
+            ];
+            assert_empty_and_working(&sender, &receiver);
+        });
+    }
 }

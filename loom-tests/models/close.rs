@@ -15,16 +15,6 @@ fn an_arrival_does_not_miss_the_close() {
 }
 
 #[test]
-fn an_arrival_in_the_inbox_does_not_miss_the_close() {
-    bounded(2, || {
-        start_with(0);
-        let [leaving, arrival] = [waiting(1), request(1, 0)];
-        race![close(), leaving.cancel(), arrival.poll()];
-        assert!(arrival.was_refused());
-    });
-}
-
-#[test]
 fn a_grant_that_the_close_overtakes_comes_back() {
     for holder in [holding, served] {
         unbounded(move || {
@@ -50,7 +40,7 @@ fn a_cancel_during_the_close_refunds_nothing() {
 
 #[test]
 fn nothing_is_acquired_once_close_has_returned() {
-    bounded(4, || {
+    unbounded(|| {
         start_with(1);
         let [holder, head] = [holding(1), waiting(1)];
         race![holder.release(), {
@@ -61,4 +51,18 @@ fn nothing_is_acquired_once_close_has_returned() {
             assert!(!head.poll().holds());
         }];
     });
+}
+
+mod three_threads {
+    use super::*;
+
+    #[test]
+    fn an_arrival_in_the_inbox_does_not_miss_the_close() {
+        bounded(2, || {
+            start_with(0);
+            let [leaving, arrival] = [waiting(1), request(1, 0)];
+            race![close(), leaving.cancel(), arrival.poll()];
+            assert!(arrival.was_refused());
+        });
+    }
 }

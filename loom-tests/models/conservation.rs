@@ -71,32 +71,11 @@ fn a_heavy_waiter_dropped_around_its_grant_refunds_its_whole_weight() {
 
 #[test]
 fn a_waiter_dropped_just_after_it_arrived_leaves_nothing_behind() {
-    bounded(4, || {
+    unbounded(|| {
         start_with(1);
         let [holder, first] = [holding(1), waiting(1)];
         race![holder.release(), request(1, 0).poll().cancel()];
         assert!(first.holds());
-    });
-}
-
-#[test]
-fn two_waiters_dropped_during_a_release_pass_it_on() {
-    bounded(2, || {
-        start_with(1);
-        let [holder, first, second, third] = [holding(1), waiting(1), waiting(1), waiting(1)];
-        race![holder.release(), first.cancel(), second.cancel()];
-        assert!(third.holds());
-    });
-}
-
-#[test]
-fn one_permit_goes_to_one_of_three_takers() {
-    bounded(2, || {
-        start_with(1);
-        let [first, second] = [request(1, 0), request(1, 0)];
-        race![first.poll(), second.poll(), Task::try_acquire(1).ok()];
-        assert_eq!(semaphore().available_permits(), 0);
-        sometimes(first.waits() && second.waits());
     });
 }
 
@@ -157,7 +136,7 @@ fn a_capped_add_serves_a_head_that_is_heavier_than_the_cap() {
 
 #[test]
 fn a_capped_add_during_a_cancel_is_not_lost() {
-    bounded(4, || {
+    unbounded(|| {
         start_with(0);
         let [head, next] = [waiting(1), waiting(1)];
         race![assert_eq!(add_up_to(1, 1), 1), head.cancel()];
@@ -166,11 +145,59 @@ fn a_capped_add_during_a_cancel_is_not_lost() {
 }
 
 #[test]
+fn a_capped_add_serves_those_behind_a_heavy_head_that_leaves() {
+    unbounded(|| {
+        start_with(0);
+        let [heavy, first, second] = [waiting(3), waiting(1), waiting(1)];
+        race![add_up_to(2, 1), heavy.cancel()];
+        // While the canceller holds the list, the waiters' share counts against the cap.
+        assert!(first.holds());
+        sometimes(second.holds());
+    });
+}
+
+#[test]
 fn a_permit_passed_on_to_a_head_of_another_weight_goes_through_the_count() {
-    bounded(4, || {
+    unbounded(|| {
         start_with(2);
         let [holder, first, second] = [served(2), waiting(1), waiting(1)];
         race![holder.release(), request(2, 0).poll()];
         assert!(first.holds() && second.holds());
     });
+}
+
+mod three_threads {
+    use super::*;
+
+    #[test]
+    fn two_waiters_dropped_during_a_release_pass_it_on() {
+        bounded(2, || {
+            start_with(1);
+            let [holder, first, second, third] = [holding(1), waiting(1), waiting(1), waiting(1)];
+            race![holder.release(), first.cancel(), second.cancel()];
+            assert!(third.holds());
+        });
+    }
+
+    #[test]
+    fn one_permit_goes_to_one_of_three_takers() {
+        bounded(2, || {
+            start_with(1);
+            let [first, second] = [request(1, 0), request(1, 0)];
+            race![first.poll(), second.poll(), Task::try_acquire(1).ok()];
+            assert_eq!(semaphore().available_permits(), 0);
+            sometimes(first.waits() && second.waits());
+        });
+    }
+
+    #[test]
+    fn a_capped_add_loses_nothing_between_a_cancel_and_an_arrival() {
+        bounded(1, || {
+            start_with(0);
+            let [leaving, next, arrival] = [waiting(1), waiting(1), request(1, 0)];
+            race![add_up_to(2, 1), leaving.cancel(), arrival.poll()];
+            assert!(next.holds());
+            sometimes(arrival.holds());
+        });
+    }
 }

@@ -17,7 +17,8 @@ enum Operation {
     ArriveAhead,
     TryAcquire,
     Add(usize),
-    AddUpTo,
+    /// With a cap of 1.
+    AddUpTo(usize),
     Forget,
     Reduce,
     Close,
@@ -33,7 +34,7 @@ impl Operation {
         TryAcquire,
         Add(1),
         Add(2),
-        AddUpTo,
+        AddUpTo(1),
         Forget,
         Reduce,
         Close,
@@ -48,7 +49,7 @@ impl Operation {
             ArriveAhead => _ = request(1, 1).poll(),
             TryAcquire => _ = Task::try_acquire(1),
             Add(permits) => add(permits),
-            AddUpTo => _ = add_up_to(2, 1),
+            AddUpTo(permits) => _ = add_up_to(permits, 1),
             Forget => _ = forget(1),
             Reduce => reduce(1),
             Close => close(),
@@ -80,38 +81,38 @@ fn choices(operations: &[Operation], count: usize) -> Vec<Vec<Operation>> {
     all
 }
 
-/// Races every two of the operations that anyone can do and those of the state's `own` tasks.
+/// Races every two of the operations that anyone can do and the state's `own`.
 fn race_every_two(state: fn() -> Vec<Task>, own: &[Operation]) {
-    race_each(3, state, choices(&[own, &Operation::ANYONES].concat(), 2));
+    for choice in choices(&[own, &Operation::ANYONES].concat(), 2) {
+        unbounded(model_of(state, choice));
+    }
 }
 
-fn race_each(preemptions: usize, state: fn() -> Vec<Task>, choices: Vec<Vec<Operation>>) {
-    for choice in choices {
-        let named = Once::new();
-        bounded(preemptions, move || {
-            // If the test fails, the last race that it printed is the one.
-            named.call_once(|| println!("{choice:?}"));
-            let tasks = state();
-            let role = |&operation: &Operation| -> Role {
-                let tasks = tasks.clone();
-                Box::new(move || operation.run(&tasks))
-            };
-            run_together(choice.iter().map(role).collect());
-        });
+fn model_of(state: fn() -> Vec<Task>, choice: Vec<Operation>) -> impl Fn() + Send + Sync {
+    let named = Once::new();
+    move || {
+        // If the test fails, the last race that it printed is the one.
+        named.call_once(|| println!("{choice:?}"));
+        let tasks = state();
+        let role = |&operation: &Operation| -> Role {
+            let tasks = tasks.clone();
+            Box::new(move || operation.run(&tasks))
+        };
+        run_together(choice.iter().map(role).collect());
     }
 }
 
 #[test]
-fn of_two_with_a_permit_free() {
+fn with_a_permit_free() {
     let state = || {
         start_with(2);
         vec![holding(1)]
     };
-    race_every_two(state, &[Drop(0)]);
+    race_every_two(state, &[Drop(0), AddUpTo(2)]);
 }
 
 #[test]
-fn of_two_with_one_waiter() {
+fn with_one_waiter() {
     let state = || {
         start_with(1);
         vec![holding(1), waiting(1)]
@@ -125,13 +126,13 @@ fn a_line_of_waiters() -> Vec<Task> {
 }
 
 #[test]
-fn of_two_with_a_line_of_waiters() {
+fn with_a_line_of_waiters() {
     let own = [Drop(0), Drop(1), Drop(2), Poll(2), ChangeWaker(2), Drop(3)];
     race_every_two(a_line_of_waiters, &own);
 }
 
 #[test]
-fn of_two_with_a_heavy_head() {
+fn with_a_heavy_head() {
     let state = || {
         start_with(2);
         vec![holding(1), waiting(2), waiting(1)]
@@ -140,7 +141,7 @@ fn of_two_with_a_heavy_head() {
 }
 
 #[test]
-fn of_two_with_a_grant_not_yet_seen() {
+fn with_a_grant_not_yet_seen() {
     let state = || {
         start_with(1);
         let [holder, granted, low] = [holding(1), waiting(1), request(1, -1).poll()];
@@ -151,26 +152,32 @@ fn of_two_with_a_grant_not_yet_seen() {
 }
 
 #[test]
-fn of_two_with_debt() {
+fn with_debt() {
     let state = || {
         start_with(2);
         let tasks = vec![served(1), holding(1), waiting(1)];
         reduce(1);
         tasks
     };
-    race_every_two(state, &[Drop(0), Drop(1), Drop(2)]);
+    race_every_two(state, &[Drop(0), Drop(1), Drop(2), AddUpTo(2)]);
 }
 
-#[test]
-fn of_three_with_a_line_of_waiters() {
-    let operations = [
-        Drop(0),
-        Drop(2),
-        ChangeWaker(3),
-        Arrive(1),
-        Add(1),
-        Reduce,
-        Close,
-    ];
-    race_each(1, a_line_of_waiters, choices(&operations, 3));
+mod three_threads {
+    use super::*;
+
+    #[test]
+    fn with_a_line_of_waiters() {
+        let operations = [
+            Drop(0),
+            Drop(2),
+            ChangeWaker(3),
+            Arrive(1),
+            Add(1),
+            Reduce,
+            Close,
+        ];
+        for choice in choices(&operations, 3) {
+            bounded(0, model_of(a_line_of_waiters, choice));
+        }
+    }
 }

@@ -64,9 +64,13 @@ fn a_blocked_thread_excludes_a_task() {
     unbounded(|| count_with(&[by_lock, |counter| add_one(&counter.blocking_lock())]));
 }
 
-#[test]
-fn a_dropped_lock_future_passes_the_lock_on() {
-    bounded(1, || {
-        count_with(&[by_lock, by_lock_or_giving_up, by_lock_owned])
-    });
+mod three_threads {
+    use super::*;
+
+    #[test]
+    fn a_dropped_lock_future_passes_the_lock_on() {
+        bounded(1, || {
+            count_with(&[by_lock, by_lock_or_giving_up, by_lock_owned])
+        });
+    }
 }

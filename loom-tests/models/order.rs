@@ -34,7 +34,7 @@ fn try_acquire_never_passes_a_waiter_while_the_one_before_it_is_served() {
 #[test]
 fn try_acquire_never_passes_a_waiter_in_the_inbox() {
     // Serving `head` empties the list, so only the arrival keeps newcomers off the other permit.
-    bounded(4, || {
+    unbounded(|| {
         start_with(2);
         let [holder, _head, heavy] = [holding(2), waiting(1), request(2, 0)];
         race![holder.release(), {
@@ -46,28 +46,13 @@ fn try_acquire_never_passes_a_waiter_in_the_inbox() {
 
 #[test]
 fn arrivals_keep_their_order_across_the_inbox() {
-    bounded(4, || {
+    unbounded(|| {
         start_with(1);
         let [holder, leaving] = [holding(1), waiting(1)];
         let [first, second] = [request(1, 0), request(1, 0)];
         race![leaving.cancel(), (first.poll(), second.poll())];
         holder.release();
         assert!(first.poll().holds() && second.poll().waits());
-    });
-}
-
-#[test]
-fn a_release_serves_the_first_of_two_arrivals_in_the_inbox() {
-    bounded(1, || {
-        start_with(1);
-        let [holder, leaving] = [holding(1), waiting(1)];
-        let [first, second] = [request(1, 0), request(1, 0)];
-        race![
-            leaving.cancel(),
-            holder.release(),
-            (first.poll(), second.poll())
-        ];
-        assert!(first.holds());
     });
 }
 
@@ -92,18 +77,6 @@ fn higher_priority_takes_permits_that_a_heavy_head_cannot_use_yet() {
         let high = request(1, 1);
         race![leaving.cancel(), high.poll()];
         assert!(high.holds() && heavy.waits());
-    });
-}
-
-#[test]
-fn two_arrivals_at_once_are_ranked_by_priority() {
-    bounded(2, || {
-        start_with(1);
-        let [holder, leaving] = [holding(1), waiting(1)];
-        let [low, high] = [request(1, -1), request(1, 1)];
-        race![leaving.cancel(), low.poll(), high.poll()];
-        holder.release();
-        assert!(high.poll().holds() && low.poll().waits());
     });
 }
 
@@ -154,23 +127,10 @@ fn the_last_waiter_can_try_acquire_after_its_release() {
 #[test]
 fn the_last_waiter_can_try_acquire_after_it_came_through_the_inbox() {
     // The releaser holds the list to serve `first`, which makes `last` go by mail.
-    bounded(4, || {
+    unbounded(|| {
         start_with(2);
         let [holder, _first, last] = [holding(2), waiting(1), request(1, 0)];
         race![holder.release(), release_and_try_again(last.poll().poll())];
-    });
-}
-
-#[test]
-fn the_last_waiter_can_try_acquire_when_a_third_thread_served_it() {
-    bounded(2, || {
-        start_with(1);
-        let [holder, last] = [holding(1), request(1, 0)];
-        let mover = waiting(1);
-        race![holder.release(), mover.poll_with_new_waker(), {
-            add(1);
-            release_and_try_again(last.poll().poll());
-        }];
     });
 }
 
@@ -186,11 +146,55 @@ fn try_acquire_succeeds_once_the_last_waiter_is_cancelled() {
     });
 }
 
-#[test]
-fn try_acquire_does_not_fail_for_contention() {
-    bounded(2, || {
-        start_with(3);
-        let take = || Task::try_acquire(1).unwrap().release();
-        race![take(), take(), assert!(request(1, 0).poll().holds())];
-    });
+mod three_threads {
+    use super::*;
+
+    #[test]
+    fn a_release_serves_the_first_of_two_arrivals_in_the_inbox() {
+        bounded(1, || {
+            start_with(1);
+            let [holder, leaving] = [holding(1), waiting(1)];
+            let [first, second] = [request(1, 0), request(1, 0)];
+            race![
+                leaving.cancel(),
+                holder.release(),
+                (first.poll(), second.poll())
+            ];
+            assert!(first.holds());
+        });
+    }
+
+    #[test]
+    fn two_arrivals_at_once_are_ranked_by_priority() {
+        bounded(2, || {
+            start_with(1);
+            let [holder, leaving] = [holding(1), waiting(1)];
+            let [low, high] = [request(1, -1), request(1, 1)];
+            race![leaving.cancel(), low.poll(), high.poll()];
+            holder.release();
+            assert!(high.poll().holds() && low.poll().waits());
+        });
+    }
+
+    #[test]
+    fn the_last_waiter_can_try_acquire_when_a_third_thread_served_it() {
+        bounded(2, || {
+            start_with(1);
+            let [holder, last] = [holding(1), request(1, 0)];
+            let mover = waiting(1);
+            race![holder.release(), mover.poll_with_new_waker(), {
+                add(1);
+                release_and_try_again(last.poll().poll());
+            }];
+        });
+    }
+
+    #[test]
+    fn try_acquire_does_not_fail_for_contention() {
+        bounded(2, || {
+            start_with(3);
+            let take = || Task::try_acquire(1).unwrap().release();
+            race![take(), take(), assert!(request(1, 0).poll().holds())];
+        });
+    }
 }

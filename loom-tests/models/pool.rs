@@ -29,7 +29,7 @@ fn assert_idle_with_every_slot_free(pool: &Pool) {
 
 #[test]
 fn jobs_take_turns_and_see_each_others_writes() {
-    bounded(3, || {
+    unbounded(|| {
         let [pool, first, second] = pool_of(1);
         let count = Rc::new(Cell::new(0));
         let job = |count: Rc<Cell<u8>>| async move { count.set(count.get() + 1) };
@@ -45,7 +45,7 @@ fn jobs_take_turns_and_see_each_others_writes() {
 
 #[test]
 fn a_job_that_fails_frees_its_slot() {
-    bounded(3, || {
+    unbounded(|| {
         let [pool, first, second] = pool_of(1);
         let failing = ready(Err::<(), _>("failed"));
         race![
@@ -58,7 +58,7 @@ fn a_job_that_fails_frees_its_slot() {
 
 #[test]
 fn a_run_dropped_while_queued_or_mid_job_frees_its_slot() {
-    bounded(3, || {
+    unbounded(|| {
         let [pool, first, second] = pool_of(1);
         race![
             drop(Parked::new(first.run(pending::<()>()))),
@@ -106,18 +106,6 @@ fn lowering_the_limit_holds_back_a_waiter_whose_slot_just_freed() {
 }
 
 #[test]
-fn two_resizes_and_a_release_leave_exactly_the_last_limit() {
-    bounded(2, || {
-        let [pool, lowerer, raiser] = pool_of(2);
-        let running = slot(&pool);
-        race![lowerer.set_limit(1), raiser.set_limit(3), drop(running)];
-        sometimes(pool.limit() == 1);
-        sometimes(pool.limit() == 3);
-        assert_idle_with_every_slot_free(&pool);
-    });
-}
-
-#[test]
 fn nothing_starts_once_pause_has_returned() {
     unbounded(|| {
         let [pool, pauser] = pool_of(1);
@@ -136,7 +124,7 @@ fn nothing_starts_once_pause_has_returned() {
 
 #[test]
 fn a_brief_pause_strands_no_arrival() {
-    bounded(3, || {
+    unbounded(|| {
         let [pool, pauser, arrival] = pool_of(1);
         race![
             (pauser.pause(), pauser.resume()),
@@ -159,7 +147,7 @@ fn a_pause_and_a_resume_at_once_lose_no_slot() {
 
 #[test]
 fn wait_idle_ends_after_the_last_job_and_sees_its_writes() {
-    bounded(4, || {
+    unbounded(|| {
         let [pool, watcher] = pool_of(1);
         let running = slot(&pool);
         let done = Rc::new(Cell::new(false));
@@ -171,31 +159,50 @@ fn wait_idle_ends_after_the_last_job_and_sees_its_writes() {
     });
 }
 
-#[test]
-fn a_brief_idle_moment_reaches_its_watcher_past_a_later_one() {
-    bounded(3, || {
-        let [pool, worker, latecomer] = pool_of(1);
-        let running = slot(&pool);
-        let mut early = Parked::new(pool.wait_idle());
-        let busy_again = Rc::new(std::cell::Cell::new(None));
-        let keep = Rc::clone(&busy_again);
-        race![
-            (drop(running), keep.set(Some(slot(&worker)))),
-            Signal::new().poll(pin!(latecomer.wait_idle())).is_ready()
-        ];
-        assert!(early.outcome().is_some());
-    });
-}
+mod three_threads {
+    use super::*;
 
-#[test]
-fn two_watchers_both_hear_of_one_idle_moment() {
-    bounded(1, || {
-        let [pool, first, second] = pool_of(1);
-        let running = slot(&pool);
-        race![
-            drop(running),
-            block_on(first.wait_idle()),
-            block_on(second.wait_idle())
-        ];
-    });
+    #[test]
+    fn two_resizes_and_a_release_leave_exactly_the_last_limit() {
+        bounded(2, || {
+            let [pool, lowerer, raiser] = pool_of(2);
+            let running = slot(&pool);
+            race![lowerer.set_limit(1), raiser.set_limit(3), drop(running)];
+            sometimes(pool.limit() == 1);
+            sometimes(pool.limit() == 3);
+            assert_idle_with_every_slot_free(&pool);
+        });
+    }
+
+    #[test]
+    fn a_brief_idle_moment_reaches_its_watcher_past_a_later_one() {
+        bounded(2, || {
+            let [pool, worker, latecomer] = pool_of(1);
+            let running = slot(&pool);
+            let mut early = Parked::new(pool.wait_idle());
+            let busy_again = Rc::new(std::cell::Cell::new(None));
+            let keep = Rc::clone(&busy_again);
+            let start_if_idle = move || (worker.running() == 0).then(|| slot(&worker));
+            race![
+                drop(running),
+                keep.set(start_if_idle()),
+                Signal::new().poll(pin!(latecomer.wait_idle())).is_ready()
+            ];
+            sometimes(pool.running() == 1);
+            assert!(early.outcome().is_some());
+        });
+    }
+
+    #[test]
+    fn two_watchers_both_hear_of_one_idle_moment() {
+        bounded(1, || {
+            let [pool, first, second] = pool_of(1);
+            let running = slot(&pool);
+            race![
+                drop(running),
+                block_on(first.wait_idle()),
+                block_on(second.wait_idle())
+            ];
+        });
+    }
 }

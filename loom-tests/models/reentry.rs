@@ -14,7 +14,7 @@ fn waiting_then(on_wake: impl Fn() + Send + Sync + 'static) -> Task {
 #[test]
 fn a_waker_may_cancel_another_waiter() {
     for holder in [holding, served] {
-        bounded(3, move || {
+        unbounded(move || {
             start_with(1);
             let [holder, victim] = [holder(1), waiting(1)];
             let head = waiting_then(move || victim.cancel());
@@ -37,12 +37,12 @@ fn a_waker_may_release_a_permit() {
 
 #[test]
 fn a_waker_run_by_close_may_cancel_another_waiter() {
-    bounded(3, || {
+    unbounded(|| {
         start_with(0);
-        let [victim, mover] = [waiting(1), waiting(1)];
+        let [victim, arrival] = [waiting(1), request(1, 0)];
         let head = waiting_then(move || victim.cancel());
-        race![close(), mover.poll_with_new_waker()];
-        assert!(head.was_refused() && mover.was_refused());
+        race![close(), arrival.poll()];
+        assert!(head.was_refused() && arrival.was_refused());
     });
 }
 

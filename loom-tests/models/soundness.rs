@@ -17,19 +17,8 @@ fn a_waiter_may_be_freed_as_soon_as_it_is_settled() {
 }
 
 #[test]
-fn letters_that_the_owner_finds_early_are_whole() {
-    // The second sender's letter is in the inbox before it has told the owner so.
-    bounded(2, || {
-        start_with(0);
-        let [first, second] = [waiting(1), waiting(1)];
-        race![first.cancel(), second.cancel(), request(1, 0).poll()];
-        assert_eq!(semaphore().queued(), 1);
-    });
-}
-
-#[test]
 fn a_waiter_may_be_dropped_by_another_thread_than_polled_it() {
-    bounded(2, || {
+    unbounded(|| {
         start_with(0);
         let [leaving, moved] = [waiting(1), request(1, 0)];
         race![leaving.cancel(), moved.poll()];
@@ -47,4 +36,19 @@ fn neighbours_in_the_priority_tree_may_leave_at_once() {
         add(1);
         assert!(low.poll().holds());
     });
+}
+
+mod three_threads {
+    use super::*;
+
+    #[test]
+    fn letters_that_the_owner_finds_early_are_whole() {
+        // The second sender's letter is in the inbox before it has told the owner so.
+        bounded(2, || {
+            start_with(0);
+            let [first, second] = [waiting(1), waiting(1)];
+            race![first.cancel(), second.cancel(), request(1, 0).poll()];
+            assert_eq!(semaphore().queued(), 1);
+        });
+    }
 }

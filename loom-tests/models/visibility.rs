@@ -85,28 +85,32 @@ fn a_release_is_visible_to_a_waiter_that_polls_without_sleeping() {
     }
 }
 
-#[test]
-fn a_release_is_visible_when_a_third_thread_hands_it_over() {
-    bounded(2, || {
-        start_with(1);
-        let [holder, head, leaving] = [holding(1), waiting(1), waiting(1)];
-        race![
-            holder.release(),
-            leaving.cancel(),
-            sometimes(head.poll().holds())
-        ];
-    });
-}
+mod three_threads {
+    use super::*;
 
-#[test]
-fn a_writer_sees_that_both_readers_are_done() {
-    bounded(2, || {
-        start_with(2);
-        let [first, second, writer] = [holding(1), holding(1), waiting(2)];
-        race![
-            first.release(),
-            second.release(),
-            sometimes(writer.poll().holds())
-        ];
-    });
+    #[test]
+    fn a_release_is_visible_when_a_third_thread_hands_it_over() {
+        bounded(2, || {
+            start_with(1);
+            let [holder, head, leaving] = [holding(1), waiting(1), waiting(1)];
+            race![
+                holder.release(),
+                leaving.cancel(),
+                sometimes(head.poll().holds())
+            ];
+        });
+    }
+
+    #[test]
+    fn a_writer_sees_that_both_readers_are_done() {
+        bounded(2, || {
+            start_with(2);
+            let [first, second, writer] = [holding(1), holding(1), waiting(2)];
+            race![
+                first.release(),
+                second.release(),
+                sometimes(writer.poll().holds())
+            ];
+        });
+    }
 }

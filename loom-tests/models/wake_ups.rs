@@ -17,16 +17,6 @@ fn a_release_and_an_arrival_do_not_miss_each_other() {
 }
 
 #[test]
-fn two_releases_add_up_for_a_heavy_arrival() {
-    bounded(2, || {
-        start_with(2);
-        let [first, second, heavy] = [holding(1), holding(1), request(2, 0)];
-        race![first.release(), second.release(), heavy.poll()];
-        assert!(heavy.holds());
-    });
-}
-
-#[test]
 fn two_releases_serve_two_waiters() {
     for holder in [holding, served] {
         unbounded(move || {
@@ -41,7 +31,7 @@ fn two_releases_serve_two_waiters() {
 
 #[test]
 fn one_release_serves_everyone_it_covers() {
-    bounded(3, || {
+    unbounded(|| {
         start_with(3);
         let [holder, head, next, arrival] = [holding(3), waiting(1), waiting(1), request(1, 0)];
         race![holder.release(), arrival.poll()];
@@ -50,28 +40,8 @@ fn one_release_serves_everyone_it_covers() {
 }
 
 #[test]
-fn a_release_reaches_one_of_two_arrivals() {
-    bounded(2, || {
-        start_with(1);
-        let [holder, first, second] = [holding(1), request(1, 0), request(1, 0)];
-        race![holder.release(), first.poll(), second.poll()];
-        assert!(first.holds() != second.holds());
-    });
-}
-
-#[test]
-fn a_permit_passed_on_leaves_no_arrival_in_the_inbox() {
-    bounded(2, || {
-        start_with(1);
-        let [holder, head, _next] = [served(1), waiting(1), waiting(1)];
-        race![holder.release(), request(1, 0).poll(), request(1, 0).poll()];
-        assert!(head.holds());
-    });
-}
-
-#[test]
 fn cancelling_the_head_serves_those_behind_it() {
-    bounded(4, || {
+    unbounded(|| {
         start_with(3);
         let [_holder, heavy, light, arrival] = [holding(1), waiting(3), waiting(1), request(1, 0)];
         race![heavy.cancel(), arrival.poll()];
@@ -100,16 +70,6 @@ fn cancelling_the_middle_wakes_nobody() {
 }
 
 #[test]
-fn three_cancels_at_once_serve_the_waiter_behind() {
-    bounded(2, || {
-        start_with(1);
-        let [first, second, third, light] = [waiting(2), waiting(2), waiting(2), waiting(1)];
-        race![first.cancel(), second.cancel(), third.cancel()];
-        assert!(light.holds());
-    });
-}
-
-#[test]
 fn a_waiter_that_changes_its_waker_is_woken_by_the_new_one() {
     for holder in [holding, served] {
         unbounded(move || {
@@ -122,22 +82,8 @@ fn a_waiter_that_changes_its_waker_is_woken_by_the_new_one() {
 }
 
 #[test]
-fn two_waiters_change_their_wakers_during_a_release() {
-    bounded(2, || {
-        start_with(2);
-        let [holder, head, next] = [holding(2), waiting(1), waiting(1)];
-        race![
-            holder.release(),
-            head.poll_with_new_waker(),
-            next.poll_with_new_waker()
-        ];
-        assert!(head.holds() && next.holds());
-    });
-}
-
-#[test]
 fn a_waiter_still_in_the_inbox_can_change_its_waker() {
-    bounded(4, || {
+    unbounded(|| {
         start_with(1);
         let [holder, leaving, arrival] = [holding(1), waiting(1), request(1, 0)];
         race![leaving.cancel(), arrival.poll().poll_with_new_waker()];
@@ -146,16 +92,74 @@ fn a_waiter_still_in_the_inbox_can_change_its_waker() {
     });
 }
 
-#[test]
-fn a_permit_goes_round_three_tasks() {
-    bounded(1, || {
-        start_with(1);
-        let [first, second, third] = [holding(1), waiting(1), request(1, 0)];
-        race![
-            first.release(),
-            second.wait().release(),
-            third.wait().release()
-        ];
-        assert_eq!(semaphore().available_permits(), 1);
-    });
+mod three_threads {
+    use super::*;
+
+    #[test]
+    fn two_releases_add_up_for_a_heavy_arrival() {
+        bounded(2, || {
+            start_with(2);
+            let [first, second, heavy] = [holding(1), holding(1), request(2, 0)];
+            race![first.release(), second.release(), heavy.poll()];
+            assert!(heavy.holds());
+        });
+    }
+
+    #[test]
+    fn a_release_reaches_one_of_two_arrivals() {
+        bounded(2, || {
+            start_with(1);
+            let [holder, first, second] = [holding(1), request(1, 0), request(1, 0)];
+            race![holder.release(), first.poll(), second.poll()];
+            assert!(first.holds() != second.holds());
+        });
+    }
+
+    #[test]
+    fn a_permit_passed_on_leaves_no_arrival_in_the_inbox() {
+        bounded(2, || {
+            start_with(1);
+            let [holder, head, _next] = [served(1), waiting(1), waiting(1)];
+            race![holder.release(), request(1, 0).poll(), request(1, 0).poll()];
+            assert!(head.holds());
+        });
+    }
+
+    #[test]
+    fn three_cancels_at_once_serve_the_waiter_behind() {
+        bounded(2, || {
+            start_with(1);
+            let [first, second, third, light] = [waiting(2), waiting(2), waiting(2), waiting(1)];
+            race![first.cancel(), second.cancel(), third.cancel()];
+            assert!(light.holds());
+        });
+    }
+
+    #[test]
+    fn two_waiters_change_their_wakers_during_a_release() {
+        bounded(2, || {
+            start_with(2);
+            let [holder, head, next] = [holding(2), waiting(1), waiting(1)];
+            race![
+                holder.release(),
+                head.poll_with_new_waker(),
+                next.poll_with_new_waker()
+            ];
+            assert!(head.holds() && next.holds());
+        });
+    }
+
+    #[test]
+    fn a_permit_goes_round_three_tasks() {
+        bounded(1, || {
+            start_with(1);
+            let [first, second, third] = [holding(1), waiting(1), request(1, 0)];
+            race![
+                first.release(),
+                second.wait().release(),
+                third.wait().release()
+            ];
+            assert_eq!(semaphore().available_permits(), 1);
+        });
+    }
 }

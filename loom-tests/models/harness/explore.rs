@@ -12,19 +12,26 @@ pub(crate) type Role = Box<dyn FnOnce()>;
 
 // loom runs all threads of a model on one real thread, so they share these unseen.
 thread_local! {
-    static ROLES: Cell<usize> = const { Cell::new(0) };
+    static IS_BOUNDED: Cell<bool> = const { Cell::new(false) };
     static EXECUTIONS: Cell<u64> = const { Cell::new(0) };
     static FIRST_ROLE: Cell<usize> = const { Cell::new(0) };
     static REACHED: RefCell<HashMap<&'static Location<'static>, bool>> = RefCell::default();
 }
 
-/// Checks `model` with no bound on preemptions.
+/// Checks a model of two threads, with no bound on preemptions.
 pub(crate) fn unbounded(model: impl Fn() + Send + Sync + 'static) {
     explore(None, model);
 }
 
-/// Checks `model` with at most so many preemptions, plus `EXTRA_PREEMPTIONS` if that is set.
+/// Checks a model of three threads with at most so many preemptions, plus `EXTRA_PREEMPTIONS`.
 pub(crate) fn bounded(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
+    let thread = std::thread::current();
+    assert!(
+        thread
+            .name()
+            .is_some_and(|test| test.contains("::three_threads::")),
+        "the deep run finds a bounded model by its module, `three_threads`"
+    );
     let extra = std::env::var("EXTRA_PREEMPTIONS").map_or(0, |extra| {
         extra.parse().expect("EXTRA_PREEMPTIONS must be a number")
     });
@@ -41,8 +48,13 @@ fn explore(bound: Option<usize>, model: impl Fn() + Send + Sync + 'static) {
     builder.max_duration = None;
     builder.max_permutations = None;
 
+    IS_BOUNDED.set(bound.is_some());
+    // loom remembers only the last read of an atomic, so it may not move one thread's read past
+    // another's read-then-write. Letting each role start first comes at that from the other side.
+    // `race_two` has no such gap.
+    let first_roles = if bound.is_some() { 0..3 } else { 0..1 };
     let model = Arc::new(model);
-    let check = |first_role| {
+    for first_role in first_roles {
         FIRST_ROLE.set(first_role);
         let model = Arc::clone(&model);
         builder.check(move || {
@@ -50,16 +62,16 @@ fn explore(bound: Option<usize>, model: impl Fn() + Send + Sync + 'static) {
             scene::finish();
             EXECUTIONS.set(EXECUTIONS.get() + 1);
         });
-    };
-    check(0);
-    // loom remembers only the last read of an atomic, so it may not move one thread's read past
-    // another's read-then-write. Letting each role start first comes at that from the other side.
-    (1..ROLES.get()).for_each(check);
+    }
 
     println!("{} executions", EXECUTIONS.take());
     for (place, reached) in REACHED.take() {
         assert!(reached, "no schedule makes the condition at {place} true");
     }
+}
+
+pub(super) fn is_bounded() -> bool {
+    IS_BOUNDED.get()
 }
 
 /// Fails the model unless `condition` holds in some schedule, so that it cannot pass idly.
@@ -78,14 +90,23 @@ macro_rules! race {
 pub(crate) use race;
 
 pub(crate) fn run_together(mut roles: Vec<Role>) {
-    ROLES.set(roles.len());
+    let threads = if is_bounded() { 3 } else { 2 };
+    assert_eq!(
+        roles.len(),
+        threads,
+        "two threads run unbounded, and three bounded"
+    );
     roles.rotate_left(FIRST_ROLE.get());
     let own = roles.remove(0);
     scene::begin_race();
-    let others: Vec<_> = roles.into_iter().map(loom::thread::spawn).collect();
-    own();
-    for other in others {
-        other.join().unwrap();
+    if is_bounded() {
+        let others: Vec<_> = roles.into_iter().map(loom::thread::spawn).collect();
+        own();
+        for other in others {
+            other.join().unwrap();
+        }
+    } else {
+        loom::race_two(own, roles.remove(0));
     }
     scene::check_at_rest();
 }

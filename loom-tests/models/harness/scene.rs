@@ -7,7 +7,11 @@ use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use loom::sync::atomic::AtomicUsize;
+
+use super::explore;
 use super::task::{Record, Stage, Task};
 use crate::anysem::Semaphore;
 
@@ -23,6 +27,8 @@ pub(super) struct Scene {
     /// What the permits guard: whoever holds them all writes it, and other holders read it.
     guarded: loom::cell::UnsafeCell<()>,
     clock: Cell<u32>,
+    /// Makes `race_two` try the clock's readings in each order. Relaxed: it must order nothing.
+    ticks: AtomicUsize,
 }
 
 thread_local! {
@@ -48,6 +54,7 @@ pub(crate) fn start_with(permits: usize) {
         all: Cell::new(Some(permits)),
         guarded: loom::cell::UnsafeCell::new(()),
         clock: Cell::new(0),
+        ticks: AtomicUsize::new(0),
     }))));
 }
 
@@ -134,6 +141,10 @@ pub(super) fn finish() {
 
 impl Scene {
     pub(super) fn now(&self) -> u32 {
+        // Three threads get other orders by each starting first.
+        if !explore::is_bounded() {
+            self.ticks.fetch_add(1, Relaxed);
+        }
         self.clock.replace(self.clock.get() + 1)
     }
 
