@@ -49,22 +49,14 @@ extern crate std;
 #[macro_use]
 mod macros;
 
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-mod batches;
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub mod channel;
 mod events;
 #[cfg(feature = "std")]
 pub mod keyed;
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub mod limiter;
 mod lock;
 pub mod pool;
 mod rate;
 mod retry;
 mod runtime;
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-mod serial_queue;
 mod timeout;
 #[cfg(feature = "tower")]
 pub mod tower;
@@ -73,26 +65,29 @@ pub use anysem_core::{
     Acquire, AcquireError, Lock, Mutex, MutexGuard, Request, Semaphore, SemaphorePermit,
     TryAcquireError, TryLockError,
 };
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub use anysem_core::{
-    AcquireOwned, LockOwned, OwnedMutexGuard, OwnedRequest, OwnedSemaphorePermit,
-};
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub use batches::{Batches, batches};
 #[cfg(feature = "std")]
 #[doc(inline)]
 pub use keyed::{KeyedPool, KeyedSlot};
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-#[doc(inline)]
-pub use limiter::{Error, Limiter};
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-#[doc(inline)]
-pub use pool::SharedPool;
 #[doc(inline)]
 pub use pool::{Pool, Slot};
 pub use rate::{Rate, RateLimiter, TooCostly};
 pub use retry::{Retry, Retrying, retry};
 pub use runtime::{Spawn, Timer};
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub use serial_queue::{Enqueued, SerialQueue};
 pub use timeout::{TimedOut, Timeout, timeout};
+
+cfg_arc! {
+    mod batches;
+    pub mod channel;
+    pub mod limiter;
+    mod serial_queue;
+
+    pub use anysem_core::{
+        AcquireOwned, LockOwned, OwnedMutexGuard, OwnedRequest, OwnedSemaphorePermit,
+    };
+    pub use batches::{Batches, batches};
+    #[doc(inline)]
+    pub use limiter::{Error, Limiter};
+    #[doc(inline)]
+    pub use pool::SharedPool;
+    pub use serial_queue::{Enqueued, SerialQueue};
+}

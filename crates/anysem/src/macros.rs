@@ -1,5 +1,12 @@
 //! Boilerplate that many types share.
 
+/// Keeps its items only where there is an `Arc`: with an allocator and compare-and-swap.
+macro_rules! cfg_arc {
+    ($($item:item)*) => {
+        $(#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))] $item)*
+    };
+}
+
 /// Declares a `const fn` that is a plain `fn` under loom, whose constructors are not `const`.
 // A `cfg` on the function itself would show in its docs as a condition for having it at all.
 #[cfg(not(all(loom, feature = "loom")))]
