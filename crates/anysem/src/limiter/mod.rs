@@ -1,5 +1,7 @@
 //! [`Limiter`], a pool with policies, and its builder, error, futures and stream.
 
+#[allow(dead_code)]
+mod adaptive;
 mod admission;
 mod builder;
 mod course;
