@@ -4,8 +4,7 @@ use alloc::vec::Vec;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
-use crate::pool::many::engine::Launcher;
-use crate::pool::many::gather::Gather;
+use crate::many::{Collect, Launcher};
 
 /// Runs `make_job(item)` for `size` items at a time, and returns the outputs in input order.
 ///
@@ -44,12 +43,12 @@ where
         started: 0,
         ended: 0,
     };
-    Batches(Gather::new(None, items.into_iter(), launcher))
+    Batches(Collect::new(items.into_iter(), launcher))
 }
 
 /// The future of [`batches`].
 #[must_use = "futures do nothing unless polled"]
-pub struct Batches<I, Item, F, Fut, T>(Gather<'static, I, Item, Fut, InBatches<F>, T>);
+pub struct Batches<I, Item, F, Fut, T>(Collect<I, Item, Fut, InBatches<F>, T>);
 
 opaque_debug!(Batches<I, Item, F, Fut, T>);
 
@@ -76,6 +75,10 @@ struct InBatches<F> {
 
 impl<Item, F: FnMut(Item) -> Fut, Fut: Future> Launcher<Item, Fut> for InBatches<F> {
     type Output = Fut::Output;
+
+    fn limit(&self) -> usize {
+        self.size
+    }
 
     fn wants_item(&self) -> bool {
         self.started < self.size

@@ -79,6 +79,7 @@ cfg_arc! {
     mod batches;
     pub mod channel;
     pub mod limiter;
+    mod many;
     mod serial_queue;
 
     pub use anysem_core::{

@@ -10,7 +10,8 @@ use super::Error;
 use super::course::Course;
 use super::options::Options;
 use super::shared::{Era, Handle};
-use crate::pool::many::engine::Launcher;
+use crate::many::Launcher;
+use crate::pool::ticket::Ticket;
 
 /// No more items are pulled while as many wait for a retry as the limit, kept within these bounds.
 /// The lower keeps a few failures from stalling a small limit; the upper serves one with no limit.
@@ -35,6 +36,8 @@ pub(super) struct ItemLauncher<F, If, After, On> {
     options: Options<If, After, On>,
     first_attempts_waiting: usize,
     retries_waiting: usize,
+    /// Keeps the limiter from being idle during a map.
+    unfinished: Option<Ticket<Handle>>,
 }
 
 impl<F, If, After, On> ItemLauncher<F, If, After, On> {
@@ -45,6 +48,7 @@ impl<F, If, After, On> ItemLauncher<F, If, After, On> {
         options: Options<If, After, On>,
     ) -> Self {
         Self {
+            unfinished: era.map(|_| Ticket::unfinished(handle.clone())),
             handle,
             era,
             make_attempt,
@@ -65,6 +69,7 @@ impl<F, If, After, On> ItemLauncher<F, If, After, On> {
             options: change(self.options),
             first_attempts_waiting: self.first_attempts_waiting,
             retries_waiting: self.retries_waiting,
+            unfinished: self.unfinished,
         }
     }
 }
@@ -80,6 +85,10 @@ where
     On: FnMut(&Error<E>, u32, Duration),
 {
     type Output = Result<T, Error<E>>;
+
+    fn limit(&self) -> usize {
+        self.handle.limit()
+    }
 
     fn wants_item(&self) -> bool {
         self.first_attempts_waiting == 0

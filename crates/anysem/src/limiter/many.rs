@@ -1,6 +1,5 @@
 //! Submitting a job for each item of an iterator or stream.
 
-use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::pin::Pin;
 use core::task::{Context, Poll};
@@ -12,9 +11,7 @@ use pin_project_lite::pin_project;
 use super::items::{ItemJob, ItemLauncher};
 use super::options::{DefaultAfter, DefaultIf, DefaultOn, Options, option_setters, term_setters};
 use super::{Error, Limiter};
-use crate::pool::PoolRef;
-use crate::pool::many::buffer::{Buffer, Order};
-use crate::pool::many::gather::Gather;
+use crate::many::{Buffered, Collect, Order};
 
 impl Limiter {
     /// [Runs](Self::run) a job for every item, and returns an outcome for each in input order.
@@ -44,7 +41,7 @@ impl Limiter {
         let era = Some(self.shared().era());
         let launcher = ItemLauncher::new(self.0.clone(), era, make_attempt, Options::new());
         Map {
-            gather: Gather::new(Some(self.pool_ref()), items.into_iter(), launcher),
+            gather: Collect::new(items.into_iter(), launcher),
         }
     }
 
@@ -72,20 +69,14 @@ impl Limiter {
     {
         let launcher = ItemLauncher::new(self.0.clone(), None, make_attempt, Options::new());
         Unordered {
-            buffer: Buffer::new(self.pool_ref(), Order::Completion, source, launcher),
+            buffer: Buffered::new(Order::Completion, source, launcher),
         }
-    }
-
-    fn pool_ref(&self) -> PoolRef<'static> {
-        PoolRef::Shared(Arc::clone(&self.shared().pool))
     }
 }
 
 type Outcome<T, E> = Result<T, Error<E>>;
-type GatherItems<I, Item, Fut, L, T, E> =
-    Gather<'static, I, Item, ItemJob<Item, Fut>, L, Outcome<T, E>>;
-type BufferItems<S, Item, Fut, L, T, E> =
-    Buffer<'static, S, Item, ItemJob<Item, Fut>, L, Outcome<T, E>>;
+type GatherItems<I, Item, Fut, L, T, E> = Collect<I, Item, ItemJob<Item, Fut>, L, Outcome<T, E>>;
+type BufferItems<S, Item, Fut, L, T, E> = Buffered<S, Item, ItemJob<Item, Fut>, L, Outcome<T, E>>;
 
 /// The future of [`Limiter::map`].
 #[must_use = "futures do nothing unless polled"]

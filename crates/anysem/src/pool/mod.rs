@@ -1,10 +1,6 @@
 //! [`Pool`], which runs at most so many jobs at a time, and its futures and streams.
 
 mod ledger;
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub(crate) mod many;
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub(crate) mod owned;
 pub(crate) mod run;
 pub(crate) mod signal;
 mod slot;
@@ -28,13 +24,20 @@ use ticket::Ticket;
 pub use run::Run;
 pub(crate) use slot::PoolRef;
 pub use slot::{Acquire, Slot};
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub use {
-    many::map::{FirstOk, Map, TryMap},
-    many::spawn::{SharedPool, SpawnMap, SpawnStream},
-    many::stream::{Ordered, Unordered},
-    owned::AcquireOwned,
-};
+
+cfg_arc! {
+    mod in_slots;
+    mod limit_watch;
+    mod map;
+    pub(crate) mod owned;
+    mod spawn;
+    mod stream;
+
+    pub use map::{FirstOk, Map, TryMap};
+    pub use owned::AcquireOwned;
+    pub use spawn::{SharedPool, SpawnMap, SpawnStream};
+    pub use stream::{Ordered, Unordered};
+}
 
 /// Runs at most so many jobs at a time.
 ///

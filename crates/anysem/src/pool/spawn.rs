@@ -9,12 +9,12 @@ use core::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::buffer::{Buffer, Order};
-use super::engine::Launcher;
-use super::gather::Gather;
+use super::limit_watch::LimitWatch;
+use super::run::Guarded;
+use super::ticket::Ticket;
+use super::{AcquireOwned, Pool, PoolRef, Slot};
 use crate::Spawn;
-use crate::pool::run::Guarded;
-use crate::pool::{AcquireOwned, Pool, PoolRef, Slot};
+use crate::many::{Buffered, Collect, Launcher, Order};
 
 mod sealed {
     /// Only this crate can name the trait or build what it returns.
@@ -82,8 +82,11 @@ pub trait SharedPool: sealed::Sealed + Sized {
         T: Send + 'static,
     {
         let pool = self.handle().0;
-        let launcher = InTasks::new(pool.clone(), runtime, make_job);
-        SpawnMap(Gather::new(Some(pool), items.into_iter(), launcher))
+        let launcher = InTasks {
+            _unfinished: Some(Ticket::unfinished(pool.clone())),
+            ..InTasks::new(pool, runtime, make_job)
+        };
+        SpawnMap(Collect::new(items.into_iter(), launcher))
     }
 
     /// Like [`Pool::stream`], with a task for each job.
@@ -104,10 +107,9 @@ pub trait SharedPool: sealed::Sealed + Sized {
         Fut: Future<Output = T> + Send + 'static,
         T: Send + 'static,
     {
-        let pool = self.handle().0;
-        let launcher = InTasks::new(pool.clone(), runtime, make_job);
+        let launcher = InTasks::new(self.handle().0, runtime, make_job);
         SpawnStream {
-            buffer: Buffer::new(pool, Order::Input, source, launcher),
+            buffer: Buffered::new(Order::Input, source, launcher),
         }
     }
 }
@@ -115,9 +117,13 @@ pub trait SharedPool: sealed::Sealed + Sized {
 struct InTasks<R, F> {
     runtime: R,
     make_job: F,
+    pool: PoolRef<'static>,
     acquire: AcquireOwned,
     /// Held from `poll_ready` to `start`.
     slot: Option<Slot<'static>>,
+    limit_watch: LimitWatch<'static>,
+    /// Keeps the pool from being idle during a map.
+    _unfinished: Option<Ticket<PoolRef<'static>>>,
 }
 
 impl<R, F> InTasks<R, F> {
@@ -125,8 +131,11 @@ impl<R, F> InTasks<R, F> {
         Self {
             runtime,
             make_job,
-            acquire: AcquireOwned::new(pool),
+            acquire: AcquireOwned::new(pool.clone()),
+            pool,
             slot: None,
+            limit_watch: LimitWatch::default(),
+            _unfinished: None,
         }
     }
 }
@@ -140,6 +149,14 @@ where
     T: Send + 'static,
 {
     type Output = T;
+
+    fn limit(&self) -> usize {
+        self.pool.limit()
+    }
+
+    fn poll_limit_change(&mut self, seen: usize, cx: &mut Context<'_>) -> Poll<()> {
+        self.limit_watch.poll_change(&self.pool, seen, cx)
+    }
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.slot = Some(ready!(self.acquire.poll_slot(cx)));
@@ -163,7 +180,7 @@ where
 
 /// The future of [`SharedPool::spawn_map`].
 #[must_use = "futures do nothing unless polled"]
-pub struct SpawnMap<R, I, Item, F, Task, T>(Gather<'static, I, Item, Task, InTasks<R, F>, T>);
+pub struct SpawnMap<R, I, Item, F, Task, T>(Collect<I, Item, Task, InTasks<R, F>, T>);
 
 opaque_debug!(SpawnMap<R, I, Item, F, Task, T>);
 
@@ -188,7 +205,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct SpawnStream<R, S, Item, F, Task, T> {
         #[pin]
-        buffer: Buffer<'static, S, Item, Task, InTasks<R, F>, T>,
+        buffer: Buffered<S, Item, Task, InTasks<R, F>, T>,
     }
 }
 
@@ -202,7 +219,7 @@ impl<R, S, Item, F, Task, T> SpawnStream<R, S, Item, F, Task, T> {
     /// If `items` is 0.
     #[track_caller]
     pub fn window(mut self, items: usize) -> Self {
-        self.buffer.outputs.order = Order::input_within(items);
+        self.buffer.set_window(items);
         self
     }
 }

@@ -1,14 +1,14 @@
-//! A job for each item of an iterator, with the outputs gathered.
+//! A job for each item of an iterator, with the outputs collected.
 
 use alloc::vec::Vec;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
-use super::gather::Gather;
+use super::Pool;
 use super::in_slots::InSlots;
-use crate::pool::{Pool, PoolRef};
+use crate::many::Collect;
 
-type GatherInSlots<'a, I, Item, F, Fut, Kept> = Gather<'a, I, Item, Fut, InSlots<'a, F>, Kept>;
+type CollectInSlots<'a, I, Item, F, Fut, Kept> = Collect<I, Item, Fut, InSlots<'a, F>, Kept>;
 
 impl Pool {
     /// Runs `make_job(item)` for every item, and returns the outputs in input order.
@@ -37,7 +37,10 @@ impl Pool {
         F: FnMut(I::Item) -> Fut,
         Fut: Future,
     {
-        Map(self.gather(items.into_iter(), make_job))
+        Map(Collect::new(
+            items.into_iter(),
+            InSlots::for_map(self, make_job),
+        ))
     }
 
     /// Like [`map`](Self::map), but stops at the first error.
@@ -68,7 +71,10 @@ impl Pool {
         F: FnMut(I::Item) -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
-        TryMap(self.gather(items.into_iter(), make_job))
+        TryMap(Collect::new(
+            items.into_iter(),
+            InSlots::for_map(self, make_job),
+        ))
     }
 
     /// Like [`map`](Self::map), but stops at the first success: the running jobs are dropped and
@@ -99,25 +105,16 @@ impl Pool {
         F: FnMut(I::Item) -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
-        FirstOk(self.gather(items.into_iter(), make_job))
-    }
-
-    fn gather<I, Item, F, Fut, Kept>(
-        &self,
-        items: I,
-        make_job: F,
-    ) -> GatherInSlots<'_, I, Item, F, Fut, Kept> {
-        Gather::new(
-            Some(PoolRef::Borrowed(self)),
-            items,
-            InSlots::new(self, make_job),
-        )
+        FirstOk(Collect::new(
+            items.into_iter(),
+            InSlots::for_map(self, make_job),
+        ))
     }
 }
 
 /// The future of [`Pool::map`].
 #[must_use = "futures do nothing unless polled"]
-pub struct Map<'a, I, Item, F, Fut, T>(GatherInSlots<'a, I, Item, F, Fut, T>);
+pub struct Map<'a, I, Item, F, Fut, T>(CollectInSlots<'a, I, Item, F, Fut, T>);
 
 opaque_debug!(Map<'a, I, Item, F, Fut, T>);
 
@@ -136,7 +133,7 @@ where
 
 /// The future of [`Pool::try_map`].
 #[must_use = "futures do nothing unless polled"]
-pub struct TryMap<'a, I, Item, F, Fut, T>(GatherInSlots<'a, I, Item, F, Fut, T>);
+pub struct TryMap<'a, I, Item, F, Fut, T>(CollectInSlots<'a, I, Item, F, Fut, T>);
 
 opaque_debug!(TryMap<'a, I, Item, F, Fut, T>);
 
@@ -155,7 +152,7 @@ where
 
 /// The future of [`Pool::first_ok`].
 #[must_use = "futures do nothing unless polled"]
-pub struct FirstOk<'a, I, Item, F, Fut, E>(GatherInSlots<'a, I, Item, F, Fut, E>);
+pub struct FirstOk<'a, I, Item, F, Fut, E>(CollectInSlots<'a, I, Item, F, Fut, E>);
 
 opaque_debug!(FirstOk<'a, I, Item, F, Fut, E>);
 

@@ -1,6 +1,5 @@
-//! Drives an engine as a stream, and bounds how far it runs ahead of the consumer.
+//! Runs a job for every item of a stream, and bounds how far they run ahead of the consumer.
 
-use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use core::mem;
 use core::ops::ControlFlow;
@@ -10,31 +9,22 @@ use core::task::{Context, Poll};
 use futures_core::Stream;
 use pin_project_lite::pin_project;
 
-use super::engine::{Engine, Launcher, POLLS_PER_YIELD, Sink, Stop};
-use crate::pool::PoolRef;
-use crate::pool::owned::BoxedWait;
+use super::Launcher;
+use super::driver::{Driver, POLLS_PER_YIELD, Sink, Stop};
 
 /// The order in which outputs are yielded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Order {
-    /// That of the input, with the pool's limit as the window.
+    /// That of the input, with the launcher's limit as the window.
     Input,
     /// That of the input, with this window.
     InputWithin(usize),
     Completion,
 }
 
-impl Order {
-    #[track_caller]
-    pub(super) fn input_within(window: usize) -> Self {
-        assert!(window > 0, "the window must be at least 1");
-        Self::InputWithin(window)
-    }
-}
-
-pub(super) struct Outputs<T> {
-    pub(super) order: Order,
-    /// The pool's limit when the stream was last polled.
+struct Outputs<T> {
+    order: Order,
+    /// The launcher's limit when the stream was last polled.
     limit: usize,
     /// An entry for each job started and not yet yielded, in the order of yielding.
     entries: VecDeque<Option<T>>,
@@ -87,22 +77,19 @@ impl<T> Outputs<T> {
 }
 
 pin_project! {
-    pub(crate) struct Buffer<'a, S, Item, Job, L, T> {
+    pub(crate) struct Buffered<S, Item, Job, L, T> {
         #[pin]
-        engine: Option<Engine<S, Item, Job, L>>,
-        pub(super) outputs: Outputs<T>,
-        pool: PoolRef<'a>,
-        // A stream with a full window is not in line, so no slot would tell it of a new limit.
-        limit_changed: Option<BoxedWait<'a, ()>>,
+        driver: Option<Driver<S, Item, Job, L>>,
+        outputs: Outputs<T>,
         // The last poll gave the executor a turn, and so held back any output that was ready.
         gave_way: bool,
     }
 }
 
-impl<'a, S, Item, Job, L, T> Buffer<'a, S, Item, Job, L, T> {
-    pub(crate) fn new(pool: PoolRef<'a>, order: Order, source: S, launcher: L) -> Self {
+impl<S, Item, Job, L, T> Buffered<S, Item, Job, L, T> {
+    pub(crate) fn new(order: Order, source: S, launcher: L) -> Self {
         Self {
-            engine: Some(Engine::new(source, launcher)),
+            driver: Some(Driver::new(source, launcher)),
             outputs: Outputs {
                 order,
                 limit: 0,
@@ -110,8 +97,6 @@ impl<'a, S, Item, Job, L, T> Buffer<'a, S, Item, Job, L, T> {
                 filled: 0,
                 yielded: 0,
             },
-            pool,
-            limit_changed: None,
             gave_way: false,
         }
     }
@@ -119,22 +104,27 @@ impl<'a, S, Item, Job, L, T> Buffer<'a, S, Item, Job, L, T> {
     pub(crate) fn with_launcher<M>(
         self,
         change: impl FnOnce(L) -> M,
-    ) -> Buffer<'a, S, Item, Job, M, T> {
-        Buffer {
-            engine: self.engine.map(|engine| engine.with_launcher(change)),
+    ) -> Buffered<S, Item, Job, M, T> {
+        Buffered {
+            driver: self.driver.map(|driver| driver.with_launcher(change)),
             outputs: self.outputs,
-            pool: self.pool,
-            limit_changed: self.limit_changed,
             gave_way: self.gave_way,
         }
     }
 
+    /// Yields in input order, with a window that does not follow the limit.
+    #[track_caller]
+    pub(crate) fn set_window(&mut self, window: usize) {
+        assert!(window > 0, "the window must be at least 1");
+        self.outputs.order = Order::InputWithin(window);
+    }
+
     pub(crate) fn is_terminated(&self) -> bool {
-        self.engine.is_none() && self.outputs.entries.is_empty()
+        self.driver.is_none() && self.outputs.entries.is_empty()
     }
 }
 
-impl<S, Item, Job, L, T> Stream for Buffer<'_, S, Item, Job, L, T>
+impl<S, Item, Job, L, T> Stream for Buffered<S, Item, Job, L, T>
 where
     S: Stream<Item = Item>,
     L: Launcher<Item, Job, Output = T>,
@@ -143,20 +133,17 @@ where
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let mut this = self.project();
-        let Some(mut engine) = this.engine.as_mut().as_pin_mut() else {
+        let Some(mut driver) = this.driver.as_mut().as_pin_mut() else {
             return Poll::Ready(this.outputs.pop());
         };
-        let limit = this.pool.limit();
-        if limit != this.outputs.limit {
-            this.outputs.limit = limit;
-            *this.limit_changed = None;
-        }
-        // With enough busy jobs the engine never stalls, so an output cannot wait for that.
+        let limit = driver.as_mut().launcher().limit();
+        this.outputs.limit = limit;
+        // With enough busy jobs the driver never stalls, so an output cannot wait for that.
         let output_is_overdue = mem::take(this.gave_way) && this.outputs.has_next();
         if !output_is_overdue {
-            match engine.as_mut().drive(cx, this.outputs) {
+            match driver.as_mut().drive(cx, this.outputs) {
                 Stop::Finished => {
-                    this.engine.set(None);
+                    this.driver.set(None);
                     return Poll::Ready(this.outputs.pop());
                 }
                 Stop::Yielded => {
@@ -167,18 +154,14 @@ where
             }
         }
         if let Some(output) = this.outputs.pop() {
-            engine.launcher().consumer_leaves();
+            driver.launcher().consumer_leaves();
             return Poll::Ready(Some(output));
         }
-        if this.outputs.order == Order::Input && !this.outputs.has_room() {
-            let changed = this.limit_changed.get_or_insert_with(|| {
-                let pool = this.pool.clone();
-                Box::pin(async move { pool.changed.until(|| pool.limit() != limit).await })
-            });
-            if changed.as_mut().poll(cx).is_ready() {
-                *this.limit_changed = None;
-                cx.waker().wake_by_ref();
-            }
+        if this.outputs.order == Order::Input
+            && !this.outputs.has_room()
+            && driver.launcher().poll_limit_change(limit, cx).is_ready()
+        {
+            cx.waker().wake_by_ref();
         }
         Poll::Pending
     }

@@ -6,8 +6,10 @@ use core::pin::Pin;
 use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll, ready};
 
-use super::engine::Launcher;
-use crate::pool::{Acquire, Pool, Slot};
+use super::limit_watch::LimitWatch;
+use super::ticket::Ticket;
+use super::{Acquire, Pool, PoolRef, Slot};
+use crate::many::Launcher;
 
 pub(super) struct InSlots<'a, F> {
     make_job: F,
@@ -17,22 +19,43 @@ pub(super) struct InSlots<'a, F> {
     jobs: usize,
     /// The place in line. It is kept while items start in slots that finished jobs leave behind.
     acquire: Pin<Box<Option<Acquire<'a>>>>,
+    limit_watch: LimitWatch<'a>,
+    /// Keeps the pool from being idle during a map.
+    _unfinished: Option<Ticket<&'a Pool>>,
 }
 
 impl<'a, F> InSlots<'a, F> {
-    pub(super) fn new(pool: &'a Pool, make_job: F) -> Self {
+    pub(super) fn for_stream(pool: &'a Pool, make_job: F) -> Self {
         Self {
             make_job,
             pool,
             slots: Vec::new(),
             jobs: 0,
             acquire: Box::pin(None),
+            limit_watch: LimitWatch::default(),
+            _unfinished: None,
+        }
+    }
+
+    pub(super) fn for_map(pool: &'a Pool, make_job: F) -> Self {
+        Self {
+            _unfinished: Some(Ticket::unfinished(pool)),
+            ..Self::for_stream(pool, make_job)
         }
     }
 }
 
 impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InSlots<'_, F> {
     type Output = Fut::Output;
+
+    fn limit(&self) -> usize {
+        self.pool.limit()
+    }
+
+    fn poll_limit_change(&mut self, seen: usize, cx: &mut Context<'_>) -> Poll<()> {
+        self.limit_watch
+            .poll_change(&PoolRef::Borrowed(self.pool), seen, cx)
+    }
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {

@@ -6,9 +6,9 @@ use core::task::{Context, Poll};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::buffer::{Buffer, Order};
+use super::Pool;
 use super::in_slots::InSlots;
-use crate::pool::{Pool, PoolRef};
+use crate::many::{Buffered, Order};
 
 impl Pool {
     /// Runs `make_job(item)` for every item of `source`, and yields the outputs in input order.
@@ -47,7 +47,7 @@ impl Pool {
         Fut: Future,
     {
         Ordered {
-            buffer: self.buffer(Order::Input, source, make_job),
+            buffer: Buffered::new(Order::Input, source, InSlots::for_stream(self, make_job)),
         }
     }
 
@@ -67,18 +67,12 @@ impl Pool {
         Fut: Future,
     {
         Unordered {
-            buffer: self.buffer(Order::Completion, source, make_job),
+            buffer: Buffered::new(
+                Order::Completion,
+                source,
+                InSlots::for_stream(self, make_job),
+            ),
         }
-    }
-
-    fn buffer<S, Item, F, Fut, T>(
-        &self,
-        order: Order,
-        source: S,
-        make_job: F,
-    ) -> Buffer<'_, S, Item, Fut, InSlots<'_, F>, T> {
-        let launcher = InSlots::new(self, make_job);
-        Buffer::new(PoolRef::Borrowed(self), order, source, launcher)
     }
 }
 
@@ -89,7 +83,7 @@ macro_rules! stream_in_slots {
             #[must_use = "streams do nothing unless polled"]
             pub struct $name<'a, S, Item, F, Fut, T> {
                 #[pin]
-                buffer: Buffer<'a, S, Item, Fut, InSlots<'a, F>, T>,
+                buffer: Buffered<S, Item, Fut, InSlots<'a, F>, T>,
             }
         }
 
@@ -139,7 +133,7 @@ impl<S, Item, F, Fut, T> Ordered<'_, S, Item, F, Fut, T> {
     /// If `items` is 0.
     #[track_caller]
     pub fn window(mut self, items: usize) -> Self {
-        self.buffer.outputs.order = Order::input_within(items);
+        self.buffer.set_window(items);
         self
     }
 }

@@ -1,4 +1,4 @@
-//! Drives an engine to its end and gathers the outputs in input order.
+//! Runs a job for every item of an iterator, and collects the outputs in input order.
 
 use alloc::vec::Vec;
 use core::convert::Infallible;
@@ -9,9 +9,8 @@ use core::task::{Context, Poll};
 
 use futures_core::Stream;
 
-use super::engine::{Engine, Launcher, Sink, Stop};
-use crate::pool::PoolRef;
-use crate::pool::ticket::Ticket;
+use super::Launcher;
+use super::driver::{Driver, Sink, Stop};
 
 /// An iterator as a stream that is always ready.
 struct Items<I>(I);
@@ -26,28 +25,19 @@ impl<I: Iterator> Stream for Items<I> {
     }
 }
 
-pub(crate) struct Gather<'a, I, Item, Job, L, Kept> {
+pub(crate) struct Collect<I, Item, Job, L, Kept> {
     /// Dropped at the end, with any jobs that are left, even if the future is kept.
-    work: Option<Work<'a, I, Item, Job, L>>,
+    driver: Option<Driver<Items<I>, Item, Job, L>>,
     kept: Vec<Option<Kept>>,
 }
 
-struct Work<'a, I, Item, Job, L> {
-    engine: Engine<Items<I>, Item, Job, L>,
-    /// Keeps the pool, if there is one, from being idle.
-    unfinished: Option<Ticket<PoolRef<'a>>>,
-}
-
 /// Jobs are pinned in boxes of their own, and nothing else is pinned.
-impl<I, Item, Job, L, Kept> Unpin for Gather<'_, I, Item, Job, L, Kept> {}
+impl<I, Item, Job, L, Kept> Unpin for Collect<I, Item, Job, L, Kept> {}
 
-impl<'a, I, Item, Job, L, Kept> Gather<'a, I, Item, Job, L, Kept> {
-    pub(crate) fn new(pool: Option<PoolRef<'a>>, items: I, launcher: L) -> Self {
+impl<I, Item, Job, L, Kept> Collect<I, Item, Job, L, Kept> {
+    pub(crate) fn new(items: I, launcher: L) -> Self {
         Self {
-            work: Some(Work {
-                engine: Engine::new(Items(items), launcher),
-                unfinished: pool.map(Ticket::unfinished),
-            }),
+            driver: Some(Driver::new(Items(items), launcher)),
             kept: Vec::new(),
         }
     }
@@ -55,39 +45,36 @@ impl<'a, I, Item, Job, L, Kept> Gather<'a, I, Item, Job, L, Kept> {
     pub(crate) fn with_launcher<M>(
         self,
         change: impl FnOnce(L) -> M,
-    ) -> Gather<'a, I, Item, Job, M, Kept> {
-        Gather {
-            work: self.work.map(|work| Work {
-                engine: work.engine.with_launcher(change),
-                unfinished: work.unfinished,
-            }),
+    ) -> Collect<I, Item, Job, M, Kept> {
+        Collect {
+            driver: self.driver.map(|driver| driver.with_launcher(change)),
             kept: self.kept,
         }
     }
 }
 
-impl<I, Item, Job, L, Kept> Gather<'_, I, Item, Job, L, Kept>
+impl<I, Item, Job, L, Kept> Collect<I, Item, Job, L, Kept>
 where
     I: Iterator<Item = Item>,
     L: Launcher<Item, Job>,
 {
     /// Keeps the outputs that `sort` calls `Ok`, and ends early with the first it calls `Err`.
-    pub(super) fn poll_until<Early>(
+    pub(crate) fn poll_until<Early>(
         &mut self,
         cx: &mut Context<'_>,
         sort: impl Fn(L::Output) -> Result<Kept, Early>,
     ) -> Poll<Result<Vec<Kept>, Early>> {
-        let work = self.work.as_mut().expect("map polled after it finished");
+        let driver = self.driver.as_mut().expect("map polled after it finished");
         let mut sink = Sorter {
             kept: &mut self.kept,
             early: None,
             sort,
         };
-        let Stop::Finished = Pin::new(&mut work.engine).drive(cx, &mut sink) else {
+        let Stop::Finished = Pin::new(driver).drive(cx, &mut sink) else {
             return Poll::Pending;
         };
         let early = sink.early;
-        self.work = None;
+        self.driver = None;
         let kept = mem::take(&mut self.kept).into_iter();
         Poll::Ready(match early {
             Some(early) => Err(early),

@@ -8,38 +8,11 @@ use core::task::{Context, Poll};
 use futures_core::Stream;
 use pin_project_lite::pin_project;
 
-use super::places::Places;
+use super::Launcher;
+use super::job_slab::JobSlab;
 
 /// How many polls of jobs may pass before the executor gets the thread back.
 pub(super) const POLLS_PER_YIELD: usize = 256;
-
-/// Decides when an item may start, and makes and polls its job.
-pub(crate) trait Launcher<Item, Job> {
-    type Output;
-
-    /// Whether to pull another item. It may turn true only in [`Self::poll_job`].
-    fn wants_item(&self) -> bool {
-        true
-    }
-
-    /// Waits until the item that was pulled may [`start`](Self::start).
-    fn poll_ready(&mut self, _cx: &mut Context<'_>) -> Poll<()> {
-        Poll::Ready(())
-    }
-
-    fn start(&mut self, item: Item) -> Job;
-
-    fn poll_job(&mut self, job: Pin<&mut Job>, cx: &mut Context<'_>) -> Poll<Self::Output>;
-
-    /// A job has finished and been dropped.
-    fn job_ended(&mut self) {}
-
-    /// Nothing more starts for now, so whatever was held for a start can go.
-    fn starts_ended(&mut self, _item_waits: bool) {}
-
-    /// A stream is handing an output to its consumer, who may stay away for long.
-    fn consumer_leaves(&mut self) {}
-}
 
 /// Takes the jobs' outputs.
 pub(super) trait Sink<T> {
@@ -53,7 +26,7 @@ pub(super) trait Sink<T> {
     fn accept(&mut self, position: usize, output: T) -> ControlFlow<()>;
 }
 
-/// Why [`Engine::drive`] returned.
+/// Why [`Driver::drive`] returned.
 pub(super) enum Stop {
     /// The input has ended and every job with it, or the sink wants no more.
     Finished,
@@ -64,9 +37,9 @@ pub(super) enum Stop {
 }
 
 pin_project! {
-    pub(super) struct Engine<S, Item, Job, L> {
+    pub(super) struct Driver<S, Item, Job, L> {
         // Before `launcher`, so that jobs are dropped before the slots they run in.
-        places: Places<Job>,
+        jobs: JobSlab<Job>,
         #[pin]
         source: Option<S>,
         // Pulled, and waiting for the launcher.
@@ -76,10 +49,10 @@ pin_project! {
     }
 }
 
-impl<S, Item, Job, L> Engine<S, Item, Job, L> {
+impl<S, Item, Job, L> Driver<S, Item, Job, L> {
     pub(super) fn new(source: S, launcher: L) -> Self {
         Self {
-            places: Places::new(),
+            jobs: JobSlab::new(),
             source: Some(source),
             item: None,
             launcher,
@@ -87,9 +60,9 @@ impl<S, Item, Job, L> Engine<S, Item, Job, L> {
         }
     }
 
-    pub(super) fn with_launcher<M>(self, change: impl FnOnce(L) -> M) -> Engine<S, Item, Job, M> {
-        Engine {
-            places: self.places,
+    pub(super) fn with_launcher<M>(self, change: impl FnOnce(L) -> M) -> Driver<S, Item, Job, M> {
+        Driver {
+            jobs: self.jobs,
             source: self.source,
             item: self.item,
             launcher: change(self.launcher),
@@ -102,13 +75,13 @@ impl<S, Item, Job, L> Engine<S, Item, Job, L> {
     }
 }
 
-impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Engine<S, Item, Job, L> {
+impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, Job, L> {
     pub(super) fn drive(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         sink: &mut impl Sink<L::Output>,
     ) -> Stop {
-        self.as_mut().project().places.woken.collect(cx.waker());
+        self.as_mut().project().jobs.ready.take_wakes(cx.waker());
         let stop = loop {
             match self.as_mut().start_jobs(cx, sink) {
                 Break(Stop::Yielded) => break self.as_mut().poll_woken_before_yielding(sink),
@@ -120,7 +93,7 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Engine<S, Item, 
             }
         };
         let this = self.project();
-        if this.source.is_none() && this.places.is_empty() {
+        if this.source.is_none() && this.jobs.is_empty() {
             return Stop::Finished;
         }
         if let Stop::Yielded = stop {
@@ -156,8 +129,8 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Engine<S, Item, 
                 return Continue(());
             };
             let job = this.launcher.start(item);
-            let place = this.places.insert(job, sink.reserve());
-            self.as_mut().poll_place(place, sink)?;
+            let index = this.jobs.insert(job, sink.reserve());
+            self.as_mut().poll_job(index, sink)?;
         }
     }
 
@@ -165,9 +138,9 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Engine<S, Item, 
     #[inline(always)]
     fn poll_woken(mut self: Pin<&mut Self>, sink: &mut impl Sink<L::Output>) -> ControlFlow<Stop> {
         let mut outcome = Break(Stop::Stalled);
-        while let Some(place) = self.as_mut().project().places.woken.next() {
+        while let Some(index) = self.as_mut().project().jobs.ready.next() {
             outcome = Continue(());
-            if self.as_mut().poll_place(place, sink)? {
+            if self.as_mut().poll_job(index, sink)? {
                 break;
             }
         }
@@ -190,15 +163,15 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Engine<S, Item, 
 
     /// Continues with whether the job finished.
     #[inline]
-    fn poll_place(
+    fn poll_job(
         self: Pin<&mut Self>,
-        place: usize,
+        index: usize,
         sink: &mut impl Sink<L::Output>,
     ) -> ControlFlow<Stop, bool> {
         let this = self.project();
         let outcome = this
-            .places
-            .poll(place, |job, cx| this.launcher.poll_job(job, cx));
+            .jobs
+            .poll(index, |job, cx| this.launcher.poll_job(job, cx));
         let finished = outcome.is_some();
         if let Some((position, output)) = outcome {
             this.launcher.job_ended();

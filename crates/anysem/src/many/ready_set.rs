@@ -1,31 +1,35 @@
 //! Which jobs have been woken.
 //!
-//! Each place has one bit. A wake sets it with one atomic update, and only the first wake in a
+//! Each cell of the slab has one bit. A wake sets it with one atomic update, and only the first wake in a
 //! word takes the lock, to list that word and wake the task.
 
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use alloc::task::Wake;
 use alloc::vec::Vec;
+#[cfg(not(all(loom, feature = "loom")))]
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::AcqRel;
 use core::task::Waker;
 
+#[cfg(all(loom, feature = "loom"))]
+use loom::sync::atomic::AtomicUsize;
+
 use crate::lock::Lock;
-use crate::pool::AtomicUsize;
 
-const PLACES_PER_WORD: usize = usize::BITS as usize;
+const JOBS_PER_WORD: usize = usize::BITS as usize;
 
-pub(super) struct Woken {
-    inbox: Arc<Lock<Inbox>>,
+pub(super) struct ReadySet {
+    pending: Arc<Lock<Pending>>,
     words: Vec<Arc<Word>>,
-    /// Words taken from the inbox and not yet read.
+    /// Words taken from `pending` and not yet read.
     unread: VecDeque<usize>,
     /// The word being read, and its bits that are left.
     word: usize,
     bits: usize,
 }
 
-struct Inbox {
+struct Pending {
     /// Words with a bit set. Each is here or in `unread` at most once.
     words: Vec<usize>,
     task: Option<Waker>,
@@ -36,15 +40,15 @@ struct Word {
     /// again only after it was read.
     bits: AtomicUsize,
     index: usize,
-    inbox: Arc<Lock<Inbox>>,
+    pending: Arc<Lock<Pending>>,
 }
 
-struct PlaceWaker {
+struct JobWaker {
     word: Arc<Word>,
     bit: usize,
 }
 
-impl Wake for PlaceWaker {
+impl Wake for JobWaker {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
@@ -54,9 +58,9 @@ impl Wake for PlaceWaker {
         if word.bits.fetch_or(self.bit, AcqRel) != 0 {
             return;
         }
-        let task = word.inbox.with(|inbox| {
-            inbox.words.push(word.index);
-            inbox.task.take()
+        let task = word.pending.with(|pending| {
+            pending.words.push(word.index);
+            pending.task.take()
         });
         if let Some(task) = task {
             task.wake();
@@ -64,10 +68,10 @@ impl Wake for PlaceWaker {
     }
 }
 
-impl Woken {
+impl ReadySet {
     pub(super) fn new() -> Self {
         Self {
-            inbox: Arc::new(Lock::new(Inbox {
+            pending: Arc::new(Lock::new(Pending {
                 words: Vec::new(),
                 task: None,
             })),
@@ -78,30 +82,31 @@ impl Woken {
         }
     }
 
-    /// The waker for a new place. Places are numbered from 0 without gaps.
-    pub(super) fn waker(&mut self, place: usize) -> Waker {
-        let index = place / PLACES_PER_WORD;
+    /// The waker for a new cell. Cells are numbered from 0 without gaps.
+    pub(super) fn waker(&mut self, cell: usize) -> Waker {
+        let index = cell / JOBS_PER_WORD;
         if index == self.words.len() {
             self.words.push(Arc::new(Word {
                 bits: AtomicUsize::new(0),
                 index,
-                inbox: Arc::clone(&self.inbox),
+                pending: Arc::clone(&self.pending),
             }));
             // A wake may come from an interrupt, so it must not allocate.
-            self.inbox.with(|inbox| inbox.words.reserve(index + 1));
+            self.pending
+                .with(|pending| pending.words.reserve(index + 1));
         }
-        Waker::from(Arc::new(PlaceWaker {
+        Waker::from(Arc::new(JobWaker {
             word: Arc::clone(&self.words[index]),
-            bit: 1 << (place % PLACES_PER_WORD),
+            bit: 1 << (cell % JOBS_PER_WORD),
         }))
     }
 
     /// Takes the wakes so far for [`Self::next`]. Any that it will not return wakes `task`.
-    pub(super) fn collect(&mut self, task: &Waker) {
+    pub(super) fn take_wakes(&mut self, task: &Waker) {
         let task = task.clone();
-        let _dropped_outside_the_lock = self.inbox.with(|inbox| {
-            self.unread.extend(inbox.words.drain(..));
-            inbox.task.replace(task)
+        let _dropped_outside_the_lock = self.pending.with(|pending| {
+            self.unread.extend(pending.words.drain(..));
+            pending.task.replace(task)
         });
     }
 
@@ -113,13 +118,13 @@ impl Woken {
         }
         let bit = self.bits.trailing_zeros() as usize;
         self.bits &= self.bits - 1;
-        Some(self.word * PLACES_PER_WORD + bit)
+        Some(self.word * JOBS_PER_WORD + bit)
     }
 }
 
-impl Drop for Woken {
+impl Drop for ReadySet {
     /// A job's waker may outlive the job. It must not keep the task alive, or wake it.
     fn drop(&mut self) {
-        let _dropped_outside_the_lock = self.inbox.with(|inbox| inbox.task.take());
+        let _dropped_outside_the_lock = self.pending.with(|pending| pending.task.take());
     }
 }

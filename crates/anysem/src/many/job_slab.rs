@@ -1,60 +1,60 @@
-//! Pinned homes for jobs. They are reused, so allocations follow the jobs alive at once.
+//! A slab of pinned jobs. Its cells are reused, so allocations follow the jobs alive at once.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
-use super::woken::Woken;
+use super::ready_set::ReadySet;
 
-pub(super) struct Places<Job> {
-    all: Vec<Place<Job>>,
+pub(super) struct JobSlab<Job> {
+    cells: Vec<JobCell<Job>>,
     vacant: Vec<usize>,
-    pub(super) woken: Woken,
+    pub(super) ready: ReadySet,
 }
 
-struct Place<Job> {
+struct JobCell<Job> {
     job: Pin<Box<Option<Job>>>,
     /// The job's position in the input.
     position: usize,
     waker: Waker,
 }
 
-impl<Job> Places<Job> {
+impl<Job> JobSlab<Job> {
     pub(super) fn new() -> Self {
         Self {
-            all: Vec::new(),
+            cells: Vec::new(),
             vacant: Vec::new(),
-            woken: Woken::new(),
+            ready: ReadySet::new(),
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.vacant.len() == self.all.len()
+        self.vacant.len() == self.cells.len()
     }
 
-    /// Returns the job's place.
+    /// Returns the job's index.
     #[inline]
     pub(super) fn insert(&mut self, job: Job, position: usize) -> usize {
         let index = self.vacant.pop().unwrap_or_else(|| self.grow());
-        let place = &mut self.all[index];
-        place.job.set(Some(job));
-        place.position = position;
+        let cell = &mut self.cells[index];
+        cell.job.set(Some(job));
+        cell.position = position;
         index
     }
 
     #[cold]
     fn grow(&mut self) -> usize {
-        let index = self.all.len();
-        self.all.push(Place {
+        let index = self.cells.len();
+        self.cells.push(JobCell {
             job: Box::pin(None),
             position: 0,
-            waker: self.woken.waker(index),
+            waker: self.ready.waker(index),
         });
         index
     }
 
-    /// Polls the job in a place, if a late wake has not outlived it. A job that finishes is
+    /// Polls the job in a cell, if a late wake has not outlived it. A job that finishes is
     /// dropped, and its position and output returned.
     #[inline]
     pub(super) fn poll<T>(
@@ -62,13 +62,13 @@ impl<Job> Places<Job> {
         index: usize,
         poll_job: impl FnOnce(Pin<&mut Job>, &mut Context<'_>) -> Poll<T>,
     ) -> Option<(usize, T)> {
-        let place = &mut self.all[index];
-        let job = place.job.as_mut().as_pin_mut()?;
-        let Poll::Ready(output) = poll_job(job, &mut Context::from_waker(&place.waker)) else {
+        let cell = &mut self.cells[index];
+        let job = cell.job.as_mut().as_pin_mut()?;
+        let Poll::Ready(output) = poll_job(job, &mut Context::from_waker(&cell.waker)) else {
             return None;
         };
-        place.job.set(None);
+        cell.job.set(None);
         self.vacant.push(index);
-        Some((place.position, output))
+        Some((cell.position, output))
     }
 }
