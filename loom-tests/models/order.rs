@@ -126,7 +126,7 @@ fn the_last_waiter_can_try_acquire_after_its_release() {
 
 #[test]
 fn the_last_waiter_can_try_acquire_after_it_came_through_the_inbox() {
-    // The releaser holds the list to serve `first`, which makes `last` go by mail.
+    // The releaser holds the list to serve `first`, which makes `last` go through the inbox.
     unbounded(|| {
         start_with(2);
         let [holder, _first, last] = [holding(2), waiting(1), request(1, 0)];

@@ -42,8 +42,8 @@ mod three_threads {
     use super::*;
 
     #[test]
-    fn letters_that_the_owner_finds_early_are_whole() {
-        // The second sender's letter is in the inbox before it has told the owner so.
+    fn nodes_that_the_owner_finds_early_are_whole() {
+        // The second sender's node is in the inbox before it has told the owner so.
         bounded(2, || {
             start_with(0);
             let [first, second] = [waiting(1), waiting(1)];

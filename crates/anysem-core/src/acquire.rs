@@ -4,7 +4,7 @@ use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 
-use crate::engine::{Engine, Sleeper, State, Waiter};
+use crate::engine::{Engine, State, Waiter, WakeHandle};
 use crate::permit::{Handle, Permit};
 use crate::unwind::Finally;
 use crate::{AcquireError, Semaphore, SemaphorePermit};
@@ -45,7 +45,7 @@ impl<H: Handle> Acquiring<H> {
         let finished = core::pin::pin!(self).advance(|engine, waiter| {
             // SAFETY: a future that could still be moved is new. It is pinned now, and `drop`
             // keeps I4.
-            unsafe { engine.enqueue(waiter, Sleeper::this_thread()) };
+            unsafe { engine.enqueue(waiter, WakeHandle::this_thread()) };
             waiter.park_until_settled();
             outcome(engine, waiter)
         });
@@ -122,7 +122,7 @@ unsafe fn replace_waker(engine: &Engine, waiter: &Waiter, waker: &Waker) {
     // SAFETY: passed on to the caller.
     unsafe {
         if !waiter.will_wake(&clone) {
-            engine.amend(waiter, Some(&mut Sleeper::from(clone)));
+            engine.update_waiter(waiter, Some(&mut WakeHandle::from(clone)));
         }
     }
 }
@@ -165,12 +165,12 @@ unsafe fn cancel(engine: &Engine, waiter: &Waiter) {
     let _clean_up = Finally(|| match waiter.state() {
         State::GRANTED => engine.add(waiter.weight),
         // SAFETY: a waiter that is still waiting by now has been removed.
-        State::WAITING => drop(unsafe { waiter.take_sleeper() }),
+        State::WAITING => drop(unsafe { waiter.take_wake_handle() }),
         _ => {}
     });
     if waiter.state() == State::WAITING {
         // SAFETY: a waiting waiter was enqueued, and only this call removes it.
-        unsafe { engine.amend(waiter, None) };
+        unsafe { engine.update_waiter(waiter, None) };
     }
 }
 

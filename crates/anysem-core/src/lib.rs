@@ -39,12 +39,13 @@ compile_error!(
      `critical-section` to your anysem dependency"
 );
 
+#[macro_use]
+mod macros;
+
 mod acquire;
 mod engine;
 mod error;
 mod mutex;
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-mod owned;
 mod permit;
 mod request;
 mod semaphore;
@@ -53,11 +54,14 @@ mod unwind;
 
 pub use acquire::Acquire;
 pub use error::{AcquireError, TryAcquireError, TryLockError};
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub use mutex::owned::{LockOwned, OwnedMutexGuard};
 pub use mutex::{Lock, Mutex, MutexGuard};
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub use owned::{AcquireOwned, OwnedRequest, OwnedSemaphorePermit};
 pub use permit::SemaphorePermit;
 pub use request::Request;
 pub use semaphore::Semaphore;
+
+cfg_arc! {
+    mod owned;
+
+    pub use mutex::owned::{LockOwned, OwnedMutexGuard};
+    pub use owned::{AcquireOwned, OwnedRequest, OwnedSemaphorePermit};
+}

@@ -59,11 +59,12 @@ impl Handle for &Semaphore {
     }
 }
 
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-impl Handle for alloc::sync::Arc<Semaphore> {
-    #[inline]
-    fn engine(&self) -> &Engine {
-        &self.0
+cfg_arc! {
+    impl Handle for alloc::sync::Arc<Semaphore> {
+        #[inline]
+        fn engine(&self) -> &Engine {
+            &self.0
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use core::ops::Deref;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::Sleeper;
+use super::WakeHandle;
 use super::waiter::{Link, State, Waiter};
 use super::word::Word;
 use crate::sync::load_store::AtomicUsize;
@@ -139,7 +139,7 @@ impl Held<'_> {
 
     /// Unlinks the head, tells it its outcome, and returns whom to wake.
     #[inline]
-    pub(super) fn settle_head(&mut self, outcome: State) -> Option<Sleeper> {
+    pub(super) fn settle_head(&mut self, outcome: State) -> Option<WakeHandle> {
         let head = Node::at(&self.0.root)?;
         self.unlink(head, &self.0.root);
         // SAFETY: it was linked, hence waiting (I4), and has just been taken out.
@@ -150,7 +150,7 @@ impl Held<'_> {
     ///
     /// # Safety
     ///
-    /// The waiter is armed, is in no list, and keeps I4 from now on.
+    /// The waiter is `WAITING`, is in no list, and keeps I4 from now on.
     #[inline]
     pub(super) unsafe fn push(&mut self, waiter: NonNull<Waiter>) {
         self.0.len.store(self.len() + 1, Relaxed);
@@ -175,21 +175,25 @@ impl Held<'_> {
         node.stand_at(place, [None, None]);
     }
 
-    /// Does what a future asks for its waiter, unless that is settled: exchanges its sleeper for
-    /// `spare`, or, if there is none, unlinks it. It then stays `WAITING` and keeps its sleeper.
+    /// Does what a future asks for its waiter, unless that is settled: exchanges its wake handle for
+    /// `replacement`, or, if there is none, unlinks it. It then stays `WAITING` and keeps its wake handle.
     ///
     /// # Safety
     ///
-    /// The waiter was pushed on this list and not removed, and its future is inside `amend`.
+    /// The waiter was pushed on this list and not removed, and its future is inside `update_waiter`.
     #[inline(always)]
-    pub(super) unsafe fn amend(&mut self, waiter: NonNull<Waiter>, spare: Option<&mut Sleeper>) {
+    pub(super) unsafe fn update_waiter(
+        &mut self,
+        waiter: NonNull<Waiter>,
+        replacement: Option<&mut WakeHandle>,
+    ) {
         let node = Node(waiter);
         if node.state() != State::WAITING {
             return;
         }
-        if let Some(sleeper) = spare {
+        if let Some(wake_handle) = replacement {
             // SAFETY: it is waiting, the list is held, and the caller vouches for the future.
-            return unsafe { node.swap_sleeper(sleeper) };
+            return unsafe { node.swap_wake_handle(wake_handle) };
         }
         let mut place = &self.0.root;
         let mut depth = 0;

@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::task::Waker;
 
 use super::list::Held;
-use super::word::{Entry, QUEUED, Word};
+use super::word::{EnqueueResult, QUEUED, Word};
 use super::{Engine, State, Waiter};
 use crate::unwind::{self, on_unwind};
 
@@ -23,17 +23,17 @@ impl Inbox {
     }
 }
 
-/// Who sleeps on a waiter: always a task.
-pub(crate) struct Sleeper(Waker);
+/// What a waiter wakes: always a task.
+pub(crate) struct WakeHandle(Waker);
 
-impl From<Waker> for Sleeper {
+impl From<Waker> for WakeHandle {
     #[inline]
     fn from(waker: Waker) -> Self {
         Self(waker)
     }
 }
 
-impl Sleeper {
+impl WakeHandle {
     #[inline]
     pub(super) fn will_wake(&self, waker: &Waker) -> bool {
         self.0.will_wake(waker)
@@ -51,11 +51,11 @@ impl Engine {
     ///
     /// # Safety
     ///
-    /// The waiter has just been armed, and once queued it keeps I4 even if this panics.
+    /// The waiter has just been set waiting, and once queued it keeps I4 even if this panics.
     #[inline]
     pub(super) unsafe fn link(&self, waiter: &Waiter) -> Option<State> {
         let outcome = self.with_list(|list| {
-            if let Entry::Settled(outcome) = self.word.take_or_queue(waiter.weight, 0) {
+            if let EnqueueResult::Settled(outcome) = self.word.take_or_queue(waiter.weight, 0) {
                 return Some(outcome);
             }
             // SAFETY: the caller vouches for the waiter.
@@ -68,15 +68,19 @@ impl Engine {
         outcome
     }
 
-    /// Calls [`Held::amend`].
+    /// Calls [`Held::update_waiter`].
     ///
     /// # Safety
     ///
     /// The waiter was enqueued here and not removed, and the caller is its future.
-    pub(crate) unsafe fn amend(&self, waiter: &Waiter, spare: Option<&mut Sleeper>) {
+    pub(crate) unsafe fn update_waiter(
+        &self,
+        waiter: &Waiter,
+        replacement: Option<&mut WakeHandle>,
+    ) {
         self.with_list(|list| {
             // SAFETY: passed on to the caller.
-            unsafe { list.amend(waiter.into(), spare) };
+            unsafe { list.update_waiter(waiter.into(), replacement) };
             if list.len() == 0 {
                 // Relaxed: it hands nothing to anyone.
                 self.word.0.fetch_and(!QUEUED, Relaxed);
@@ -95,7 +99,7 @@ impl Engine {
     #[inline(never)]
     pub(super) fn serve(&self, mut word: Word) {
         while word.may_serve() {
-            let Some(Sleeper(waker)) = self.with_list(|list| self.settle_head(list)) else {
+            let Some(WakeHandle(waker)) = self.with_list(|list| self.settle_head(list)) else {
                 return;
             };
             on_unwind(|| unwind::wake(waker), || self.serve(self.word.peek()));
@@ -104,7 +108,7 @@ impl Engine {
     }
 
     #[inline]
-    fn settle_head(&self, list: &mut Held<'_>) -> Option<Sleeper> {
+    fn settle_head(&self, list: &mut Held<'_>) -> Option<WakeHandle> {
         let mut word = self.word.peek();
         loop {
             let due = list.due(word)?;
@@ -116,7 +120,7 @@ impl Engine {
     }
 
     /// Runs `look` on the list and serves whoever is due.
-    pub(super) fn visit(&self, look: impl FnOnce(&Held<'_>)) {
+    pub(super) fn inspect_list(&self, look: impl FnOnce(&Held<'_>)) {
         self.with_list(|list| look(list));
         self.serve(self.word.peek());
     }

@@ -1,7 +1,7 @@
 //! The semaphore's workings: one atomic word, and a list of the waiters that live in futures.
 //!
 //! ```text
-//!   word:  [ signed count of permits | MAIL | OWNED | QUEUED | CLOSED ]
+//!   word:  [ signed count of permits | HAS_PENDING | OWNED | QUEUED | CLOSED ]
 //!
 //!   acquire ── nobody queued, enough permits ──> one compare-and-swap
 //!      ├────── list free ──> own it, link the waiter ───┐
@@ -15,10 +15,10 @@
 //! | `CLOSED` | Every acquire fails | `close` | nobody |
 //! | `QUEUED` | A waiter is linked or on its way | the waiter | the list's holder |
 //! | `OWNED` | A thread holds the list | that thread | that thread |
-//! | `MAIL` | The inbox needs a look | a sender | the list's holder |
+//! | `HAS_PENDING` | The inbox may hold work for the owner | a sender | the list's holder |
 //!
 //! The list is held in one of two ways: by setting `OWNED` (`threads/`), or inside a critical
-//! section (`masked.rs`, which uses neither `OWNED` nor `MAIL`).
+//! section (`masked.rs`, which uses neither `OWNED` nor `HAS_PENDING`).
 //!
 //! # Invariants
 //!
@@ -31,12 +31,12 @@
 //! - **I4.** A waiter in the list or the inbox is pinned, alive and `Waiting`. Its future does not
 //!   end before it is settled or removed.
 //! - **I5.** Storing a waiter's outcome is the holder's last access to it.
-//! - **I6.** A `Waiting` waiter owns one sleeper. Whoever settles the waiter moves the sleeper out;
-//!   a future that removes it does so itself. It is overwritten only while the waiter's future is inside `amend`.
+//! - **I6.** A `Waiting` waiter owns one wake handle. Whoever settles the waiter moves the wake handle out;
+//!   a future that removes it does so itself. It is overwritten only while the waiter's future is inside `update_waiter`.
 //! - **I7.** Whoever may have made the head due looks at the list afterwards, or finds it `OWNED`.
 //!   The owner leaves only by a compare-and-swap on the word that it judged the head by, and comes
 //!   back if the head was due.
-//! - **I8.** The owner spends and leaves only from a word without `MAIL`, so it has first linked
+//! - **I8.** The owner spends and leaves only from a word without `HAS_PENDING`, so it has first linked
 //!   every acquire that has returned `Pending`.
 //! - **I9.** No waker is cloned, woken or dropped while the list is held.
 
@@ -60,7 +60,7 @@ mod access;
 use core::cell::Cell;
 use core::panic::{RefUnwindSafe, UnwindSafe};
 
-pub(crate) use access::Sleeper;
+pub(crate) use access::WakeHandle;
 pub(crate) use waiter::{State, Waiter};
 pub(crate) use word::MAX_PERMITS;
 
@@ -77,7 +77,7 @@ pub(crate) struct Engine {
 }
 
 // SAFETY: the list points at waiters that any thread may work on while it holds the list (I3, I4),
-// and sleepers are `Send`.
+// and wake handles are `Send`.
 unsafe impl Send for Engine {}
 // SAFETY: as above; everything else is atomic.
 unsafe impl Sync for Engine {}
@@ -99,10 +99,10 @@ impl Engine {
     ///
     /// The waiter is `NEW`, the caller is its future, and it keeps I4 even if this panics.
     #[inline(always)]
-    pub(crate) unsafe fn enqueue(&self, waiter: &Waiter, sleeper: Sleeper) {
+    pub(crate) unsafe fn enqueue(&self, waiter: &Waiter, wake_handle: WakeHandle) {
         // SAFETY: the caller vouches for the waiter, and `link` has not queued one that it returns.
         unsafe {
-            waiter.arm(sleeper);
+            waiter.set_waiting(wake_handle);
             if let Some(outcome) = self.link(waiter) {
                 drop(Waiter::settle(waiter.into(), outcome));
             }
@@ -148,11 +148,14 @@ impl Engine {
     /// Adds as many of `permits` as waiters can use or as fit under `cap`; returns how many.
     pub(crate) fn add_up_to(&self, permits: usize, cap: usize) -> usize {
         let left = Cell::new(permits);
-        on_unwind(|| self.pour(&left, cap), || self.pour(&left, cap));
+        on_unwind(
+            || self.add_remaining(&left, cap),
+            || self.add_remaining(&left, cap),
+        );
         permits - left.get()
     }
 
-    fn pour(&self, left: &Cell<usize>, cap: usize) {
+    fn add_remaining(&self, left: &Cell<usize>, cap: usize) {
         let fill = |level: usize| {
             let (added, word) = self.word.add_up_to(left.get(), level);
             left.set(left.get() - added);
@@ -162,7 +165,7 @@ impl Engine {
         let mut head_was_served = true;
         while head_was_served && left.get() > 0 && self.word.peek().has_live_waiters() {
             head_was_served = false;
-            self.visit(|list| {
+            self.inspect_list(|list| {
                 if let Some(weight) = list.head_weight() {
                     head_was_served = fill(weight).covers(weight);
                 }

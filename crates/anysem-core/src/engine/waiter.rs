@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::task::Waker;
 
-use super::Sleeper;
+use super::WakeHandle;
 use crate::sync::load_store::AtomicU8;
 use crate::sync::{Cell, UnsafeCell};
 
@@ -17,7 +17,7 @@ pub(crate) struct State(u8);
 impl State {
     /// Known to nobody but its future.
     pub(crate) const NEW: Self = Self(0);
-    /// Has a sleeper. In the list or the inbox, until its future takes it out.
+    /// Has a wake handle. In the list or the inbox, until its future takes it out.
     pub(crate) const WAITING: Self = Self(1);
     /// Settled, and holding its permits.
     pub(crate) const GRANTED: Self = Self(2);
@@ -32,8 +32,8 @@ pub(crate) struct Waiter {
     pub(crate) priority: i8,
     state: AtomicU8,
     /// Moving it out only reads it, so the future may compare wakers at the same time (I6).
-    sleeper: UnsafeCell<MaybeUninit<Sleeper>>,
-    /// The ring of one priority. In the inbox, `next` is the chain.
+    wake_handle: UnsafeCell<MaybeUninit<WakeHandle>>,
+    /// The ring of one priority. In the inbox, `next` links the stack.
     pub(super) next: Link,
     pub(super) previous: Link,
     /// Lower priorities, if this waiter leads its ring.
@@ -42,7 +42,7 @@ pub(crate) struct Waiter {
     _pinned: PhantomPinned,
 }
 
-// SAFETY: the cells are used only under I3 and I6, whichever thread has the future, and a sleeper
+// SAFETY: the cells are used only under I3 and I6, whichever thread has the future, and a wake handle
 // is `Send`.
 unsafe impl Send for Waiter {}
 // SAFETY: as above; outside the engine, a shared reference reaches only constants and `state`.
@@ -55,7 +55,7 @@ impl Waiter {
             weight,
             priority,
             state: AtomicU8::new(State::NEW.0),
-            sleeper: UnsafeCell::new(MaybeUninit::uninit()),
+            wake_handle: UnsafeCell::new(MaybeUninit::uninit()),
             next: Cell::new(None),
             previous: Cell::new(None),
             children: [Cell::new(None), Cell::new(None)],
@@ -75,24 +75,24 @@ impl Waiter {
     ///
     /// The waiter is `NEW`, and the caller is its future.
     #[inline]
-    pub(super) unsafe fn arm(&self, sleeper: Sleeper) {
+    pub(super) unsafe fn set_waiting(&self, wake_handle: WakeHandle) {
         // SAFETY: no other thread knows of a new waiter.
-        self.sleeper
-            .with_mut(|cell| unsafe { cell.write(MaybeUninit::new(sleeper)) });
+        self.wake_handle
+            .with_mut(|cell| unsafe { cell.write(MaybeUninit::new(wake_handle)) });
         // Relaxed: linking or posting the waiter publishes it.
         self.state.store(State::WAITING.0, Relaxed);
     }
 
-    /// Whether the sleeper that the waiter was last given is `waker`.
+    /// Whether the wake handle that the waiter was last given is `waker`.
     ///
     /// # Safety
     ///
-    /// The waiter was armed with a task's waker, and the caller is its future.
+    /// The waiter was set waiting with a task's waker, and the caller is its future.
     #[inline]
     pub(crate) unsafe fn will_wake(&self, waker: &Waker) -> bool {
-        // SAFETY: the cell was filled, and is not written outside `amend` (I6). The waker may have
+        // SAFETY: the cell was filled, and is not written outside `update_waiter` (I6). The waker may have
         // been moved out and spent by now, but only its two addresses are compared.
-        self.sleeper
+        self.wake_handle
             .with(|cell| unsafe { (*cell).assume_init_ref() }.will_wake(waker))
     }
 
@@ -100,18 +100,18 @@ impl Waiter {
     ///
     /// The waiter is `WAITING`, and is in neither the list nor the inbox. Called once.
     #[inline]
-    pub(crate) unsafe fn take_sleeper(&self) -> Sleeper {
-        // SAFETY: by I6 the cell holds a sleeper, and this is the one move out of it.
-        self.sleeper
+    pub(crate) unsafe fn take_wake_handle(&self) -> WakeHandle {
+        // SAFETY: by I6 the cell holds a wake handle, and this is the one move out of it.
+        self.wake_handle
             .with(|cell| unsafe { (*cell).assume_init_read() })
     }
 
     /// # Safety
     ///
-    /// The waiter is `WAITING`, the caller holds the list, and the future is inside `amend`.
-    pub(super) unsafe fn swap_sleeper(&self, other: &mut Sleeper) {
-        // SAFETY: by I6 the cell holds a sleeper. Only the list's holder and the future read it.
-        self.sleeper
+    /// The waiter is `WAITING`, the caller holds the list, and the future is inside `update_waiter`.
+    pub(super) unsafe fn swap_wake_handle(&self, other: &mut WakeHandle) {
+        // SAFETY: by I6 the cell holds a wake handle. Only the list's holder and the future read it.
+        self.wake_handle
             .with_mut(|cell| core::mem::swap(unsafe { (*cell).assume_init_mut() }, other));
     }
 
@@ -123,13 +123,13 @@ impl Waiter {
     ///
     /// The waiter is `WAITING`, and is in neither the list nor the inbox.
     #[inline]
-    pub(super) unsafe fn settle(waiter: NonNull<Self>, outcome: State) -> Sleeper {
+    pub(super) unsafe fn settle(waiter: NonNull<Self>, outcome: State) -> WakeHandle {
         // SAFETY: a waiting waiter is alive (I4) up to the store, which borrows the atomic alone.
         unsafe {
-            let sleeper = waiter.as_ref().take_sleeper();
+            let wake_handle = waiter.as_ref().take_wake_handle();
             // Pairs with `state`. Publishes the releasers' writes, and that the waiter is let go.
             (*waiter.as_ptr()).state.store(outcome.0, Release);
-            sleeper
+            wake_handle
         }
     }
 }
@@ -141,7 +141,7 @@ impl Drop for Waiter {
         if crate::unwind::is_unwinding() {
             return;
         }
-        self.sleeper.with_mut(|_| ());
+        self.wake_handle.with_mut(|_| ());
         let [low, high] = &self.children;
         for link in [&self.next, &self.previous, low, high] {
             link.set(None);

@@ -11,7 +11,7 @@ use crate::sync::const_unless_loom;
 
 const CLOSED: isize = 1;
 pub(super) const QUEUED: isize = 2;
-/// Two more flags, `OWNED` and `MAIL`, belong to `threads/`.
+/// Two more flags, `OWNED` and `HAS_PENDING`, belong to `threads/`.
 const FLAG_BITS: u32 = 4;
 const ONE: isize = 1 << FLAG_BITS;
 
@@ -89,7 +89,7 @@ impl Word {
 }
 
 /// What an acquire found when it came to queue.
-pub(super) enum Entry {
+pub(super) enum EnqueueResult {
     /// It need not wait: the permits were there after all, or the semaphore is closed.
     Settled(State),
     /// It set its flags, which made this word.
@@ -169,19 +169,21 @@ impl AtomicWord {
 
     /// Takes `weight` permits, or else sets `QUEUED` and `lock`, unless `lock` is already set.
     #[inline]
-    pub(super) fn take_or_queue(&self, weight: usize, lock: isize) -> Entry {
+    pub(super) fn take_or_queue(&self, weight: usize, lock: isize) -> EnqueueResult {
         let mut word = self.peek();
         loop {
             let taken = word.taken(weight);
             let next = match taken {
                 Some(next) => next,
-                None if word.is_closed() => return Entry::Settled(State::DISMISSED),
-                None if word.has(lock) => return Entry::Busy,
+                None if word.is_closed() => return EnqueueResult::Settled(State::DISMISSED),
+                None if word.has(lock) => return EnqueueResult::Busy,
                 None => word.with(QUEUED | lock, true),
             };
-            // Pairs with the adds if it takes permits, and with `give_up` if it takes the list.
+            // Pairs with the adds if it takes permits, and with `try_unlock` if it takes the list.
             if self.replace(&mut word, next, Acquire) {
-                return taken.map_or(Entry::Queued(next), |_| Entry::Settled(State::GRANTED));
+                return taken.map_or(EnqueueResult::Queued(next), |_| {
+                    EnqueueResult::Settled(State::GRANTED)
+                });
             }
         }
     }

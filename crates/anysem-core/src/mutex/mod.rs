@@ -1,7 +1,8 @@
 //! A mutex: a value behind a semaphore of one permit.
 
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub(crate) mod owned;
+cfg_arc! {
+    pub(crate) mod owned;
+}
 
 use core::cell::UnsafeCell;
 use core::fmt;
@@ -178,7 +179,8 @@ macro_rules! guard_access {
         }
     };
 }
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-use guard_access;
+cfg_arc! {
+    use guard_access;
+}
 
 guard_access!(MutexGuard<'_, T>);

@@ -4,43 +4,43 @@
 //! waiter to the inbox. Either makes the owner's attempt to leave fail, so neither waits.
 
 mod inbox;
-mod sleeper;
 #[cfg(all(test, feature = "std", not(loom)))]
 mod tests;
+mod wake_handle;
 
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 pub(super) use inbox::Inbox;
-pub(crate) use sleeper::Sleeper;
+pub(crate) use wake_handle::WakeHandle;
 
 use super::list::Held;
-use super::word::{Entry, QUEUED, Word};
+use super::word::{EnqueueResult, QUEUED, Word};
 use super::{Engine, State, Waiter, overflowed};
 use crate::unwind::{Finally, on_unwind};
-use inbox::{Chain, Errand};
+use inbox::{NodeStack, UpdateRequest};
 
 const OWNED: isize = 4;
-const MAIL: isize = 8;
+const HAS_PENDING: isize = 8;
 
 impl Engine {
     /// Queues `waiter`, unless it need not wait: then returns its outcome, for the caller to settle.
     ///
     /// # Safety
     ///
-    /// The waiter has just been armed, and once queued it keeps I4 even if this panics.
+    /// The waiter has just been set waiting, and once queued it keeps I4 even if this panics.
     #[inline(always)]
     pub(super) unsafe fn link(&self, waiter: &Waiter) -> Option<State> {
         match self.word.take_or_queue(waiter.weight, OWNED) {
-            Entry::Settled(outcome) => return Some(outcome),
+            EnqueueResult::Settled(outcome) => return Some(outcome),
             // SAFETY: this thread has just set `OWNED`; the caller vouches for the waiter.
-            Entry::Queued(word) => unsafe {
+            EnqueueResult::Queued(word) => unsafe {
                 let mut owner = Owner::new(self, word);
                 owner.list.push(waiter.into());
                 owner.leave();
             },
             // SAFETY: the caller vouches for the waiter.
-            Entry::Busy => unsafe { self.link_by_mail(waiter) },
+            EnqueueResult::Busy => unsafe { self.link_via_inbox(waiter) },
         }
         None
     }
@@ -49,69 +49,73 @@ impl Engine {
     ///
     /// As for `link`.
     #[cold]
-    unsafe fn link_by_mail(&self, waiter: &Waiter) {
+    unsafe fn link_via_inbox(&self, waiter: &Waiter) {
         // `QUEUED` goes up before the waiter is posted: set afterwards, it could outlive a waiter
-        // that was served at once. The count of arrivals keeps it up meanwhile (I2), and `MAIL`
+        // that was served at once. The count of arrivals keeps it up meanwhile (I2), and `HAS_PENDING`
         // stops an owner that has already read that count.
         self.inbox.announce();
-        // Pairs with `read_mail`: publishes the count of arrivals.
-        self.word.0.fetch_or(QUEUED | MAIL, Release);
+        // Pairs with `drain_inbox`: publishes the count of arrivals.
+        self.word.0.fetch_or(QUEUED | HAS_PENDING, Release);
         // SAFETY: the caller vouches for the waiter.
         unsafe { self.post(waiter.into()) };
     }
 
-    /// Posts a letter, and sees to it that an owner reads it.
+    /// Posts a node, and sees to it that an owner reads it.
     ///
     /// # Safety
     ///
     /// As for [`Inbox::push`].
-    unsafe fn post(&self, letter: NonNull<Waiter>) {
+    unsafe fn post(&self, node: NonNull<Waiter>) {
         // SAFETY: passed on to the caller.
-        unsafe { self.inbox.push(letter) };
-        // Pairs with `read_mail`: publishes the push.
-        let before = Word(self.word.0.fetch_or(MAIL | OWNED, Release));
+        unsafe { self.inbox.push(node) };
+        // Pairs with `drain_inbox`: publishes the push.
+        let before = Word(self.word.0.fetch_or(HAS_PENDING | OWNED, Release));
         if !before.has(OWNED) {
-            // SAFETY: this thread has just set `OWNED`. It has set `MAIL` too, so its first step is
-            // `read_mail`, which pairs with the last owner's `give_up`.
-            unsafe { Owner::new(self, before.with(MAIL | OWNED, true)) }.hand_off(None);
+            // SAFETY: this thread has just set `OWNED`. It has set `HAS_PENDING` too, so its first step is
+            // `drain_inbox`, which pairs with the last owner's `try_unlock`.
+            unsafe { Owner::new(self, before.with(HAS_PENDING | OWNED, true)) }.hand_off(None);
         } else {
-            step_aside();
+            back_off();
         }
     }
 
-    /// Calls [`Held::amend`], and parks if another thread must do it.
+    /// Calls [`Held::update_waiter`], and parks if another thread must do it.
     ///
     /// # Safety
     ///
     /// The waiter was enqueued here and not removed, and the caller is its future.
     #[inline(always)]
-    pub(crate) unsafe fn amend(&self, waiter: &Waiter, spare: Option<&mut Sleeper>) {
+    pub(crate) unsafe fn update_waiter(
+        &self,
+        waiter: &Waiter,
+        replacement: Option<&mut WakeHandle>,
+    ) {
         // Guessing the usual word is quicker than loading it.
         match self.try_own(Word(QUEUED)) {
             Some(mut owner) => {
                 // SAFETY: the list was free, so if the waiter was posted it has been linked (I8).
-                unsafe { owner.list.amend(waiter.into(), spare) };
+                unsafe { owner.list.update_waiter(waiter.into(), replacement) };
                 owner.leave();
             }
             // SAFETY: passed on to the caller.
-            None => unsafe { self.amend_by_mail(waiter, spare) },
+            None => unsafe { self.update_via_inbox(waiter, replacement) },
         }
     }
 
     /// # Safety
     ///
-    /// As for `amend`.
+    /// As for `update_waiter`.
     #[cold]
-    unsafe fn amend_by_mail(&self, waiter: &Waiter, spare: Option<&mut Sleeper>) {
+    unsafe fn update_via_inbox(&self, waiter: &Waiter, replacement: Option<&mut WakeHandle>) {
         // Unwinding from here would free a linked waiter, so a second panic makes it an abort.
-        let thread = on_unwind(Sleeper::this_thread, || {
+        let thread = on_unwind(WakeHandle::this_thread, || {
             panic!("cannot cancel an acquire on a thread that has no handle")
         });
         // SAFETY: passed on to the caller.
-        let errand = unsafe { Errand::new(waiter, spare, thread) };
-        let _until_done = Finally(|| errand.wait());
-        // SAFETY: the guard keeps the errand in place until it is settled.
-        unsafe { self.post(errand.as_letter()) };
+        let request = unsafe { UpdateRequest::new(waiter, replacement, thread) };
+        let _until_done = Finally(|| request.wait());
+        // SAFETY: the guard keeps the request in place until it is settled.
+        unsafe { self.post(request.as_node()) };
     }
 
     /// Hands `permits` straight to the head if it wants just those, saving two atomic updates.
@@ -119,11 +123,11 @@ impl Engine {
     pub(crate) fn pass_on(&self, permits: usize) {
         // No count, so no debt to repay first and nobody else to serve after.
         let mut word = Word(QUEUED);
-        // Pairs with `give_up`.
+        // Pairs with `try_unlock`.
         if !self.word.replace(&mut word, Word(QUEUED | OWNED), Acquire) {
             self.add(permits);
             if word.has(OWNED) {
-                step_aside();
+                back_off();
             }
             return;
         }
@@ -133,11 +137,11 @@ impl Engine {
         if owner.list.len() < 2 || owner.list.head_weight() != Some(permits) {
             return owner.add_and_leave(permits);
         }
-        let sleeper = owner.list.settle_head(State::GRANTED);
-        if !owner.give_up() {
-            owner.hand_off(sleeper);
-        } else if let Some(sleeper) = sleeper {
-            sleeper.wake();
+        let wake_handle = owner.list.settle_head(State::GRANTED);
+        if !owner.try_unlock() {
+            owner.hand_off(wake_handle);
+        } else if let Some(wake_handle) = wake_handle {
+            wake_handle.wake();
         }
     }
 
@@ -150,7 +154,7 @@ impl Engine {
     }
 
     /// Runs `look` on the list and serves whoever is due, unless another thread holds the list.
-    pub(super) fn visit(&self, look: impl FnOnce(&Held<'_>)) {
+    pub(super) fn inspect_list(&self, look: impl FnOnce(&Held<'_>)) {
         if let Some(owner) = self.try_own(self.word.peek()) {
             look(&owner.list);
             owner.leave();
@@ -166,7 +170,7 @@ impl Engine {
     fn try_own(&self, mut word: Word) -> Option<Owner<'_>> {
         while !word.has(OWNED) {
             let owned = word.with(OWNED, true);
-            // Pairs with `give_up`.
+            // Pairs with `try_unlock`.
             if self.word.replace(&mut word, owned, Acquire) {
                 // SAFETY: this thread has just set `OWNED`.
                 return Some(unsafe { Owner::new(self, word) });
@@ -179,11 +183,11 @@ impl Engine {
 /// Pauses for a fixed moment after leaving work to the owner. Two threads that keep colliding pass
 /// the word's cache line to and fro, which is slower than letting one of them get ahead.
 #[cold]
-fn step_aside() {
+fn back_off() {
     (0..64).for_each(|_| core::hint::spin_loop());
 }
 
-/// The thread that holds the list. After a `give_up` that succeeds, it must not use `list`.
+/// The thread that holds the list. After a `try_unlock` that succeeds, it must not use `list`.
 #[must_use = "the list stays locked until the owner leaves"]
 struct Owner<'a> {
     engine: &'a Engine,
@@ -206,7 +210,7 @@ impl<'a> Owner<'a> {
     /// Leaves the list, by way of a hand-off only if there is work.
     #[inline]
     fn leave(mut self) {
-        if self.word.has(MAIL) || self.list.due(self.word).is_some() || !self.give_up() {
+        if self.word.has(HAS_PENDING) || self.list.due(self.word).is_some() || !self.try_unlock() {
             self.hand_off(None);
         }
     }
@@ -229,7 +233,7 @@ impl<'a> Owner<'a> {
 
     /// Clears `OWNED`, unless the word has changed (I7).
     #[inline]
-    fn give_up(&mut self) -> bool {
+    fn try_unlock(&mut self) -> bool {
         let next = self
             .word
             .with(OWNED, false)
@@ -241,17 +245,17 @@ impl<'a> Owner<'a> {
     /// Settles and wakes the due waiters one by one, leaving the list for each wake (I9).
     /// `settled` is one that the caller has settled already.
     #[inline(never)]
-    fn hand_off(mut self, mut settled: Option<Sleeper>) {
+    fn hand_off(mut self, mut settled: Option<WakeHandle>) {
         let engine = self.engine;
         loop {
-            let more_are_due = self.work_and_give_up(&mut settled);
-            let Some(sleeper) = settled.take() else {
+            let more_are_due = self.work_and_unlock(&mut settled);
+            let Some(wake_handle) = settled.take() else {
                 return;
             };
             if !more_are_due {
-                return sleeper.wake();
+                return wake_handle.wake();
             }
-            on_unwind(|| sleeper.wake(), || engine.serve(engine.word.peek()));
+            on_unwind(|| wake_handle.wake(), || engine.serve(engine.word.peek()));
             match engine.own_to_serve(engine.word.peek()) {
                 Some(owner) => self = owner,
                 None => return,
@@ -259,13 +263,13 @@ impl<'a> Owner<'a> {
         }
     }
 
-    /// Reads the mail, fills `settled` if the head is due, and leaves. Returns whether more are.
+    /// Drains the inbox, fills `settled` if the head is due, and leaves. Returns whether more are.
     #[inline]
-    fn work_and_give_up(mut self, settled: &mut Option<Sleeper>) -> bool {
-        let mut errands = Chain::default();
+    fn work_and_unlock(mut self, settled: &mut Option<WakeHandle>) -> bool {
+        let mut requests = NodeStack::default();
         let more_are_due = loop {
-            if self.word.has(MAIL) {
-                self.read_mail(&mut errands);
+            if self.word.has(HAS_PENDING) {
+                self.drain_inbox(&mut requests);
             }
             match self.list.due(self.word) {
                 Some(due) if settled.is_none() => {
@@ -274,19 +278,19 @@ impl<'a> Owner<'a> {
                         *settled = self.list.settle_head(due.outcome);
                     }
                 }
-                due if self.give_up() => break due.is_some(),
+                due if self.try_unlock() => break due.is_some(),
                 _ => {}
             }
         };
         // After `QUEUED` is up to date (I2), and before any waker, which might wait for a sender.
-        errands.dismiss();
+        requests.dismiss();
         more_are_due
     }
 
     #[inline]
-    fn read_mail(&mut self, errands: &mut Chain) {
-        // Pairs with `link_by_mail` and `post`. Later letters set the flag again (I8).
-        self.word = Word(self.engine.word.0.fetch_and(!MAIL, Acquire) & !MAIL);
-        self.engine.inbox.deliver(&mut self.list, errands);
+    fn drain_inbox(&mut self, requests: &mut NodeStack) {
+        // Pairs with `link_via_inbox` and `post`. Later nodes set the flag again (I8).
+        self.word = Word(self.engine.word.0.fetch_and(!HAS_PENDING, Acquire) & !HAS_PENDING);
+        self.engine.inbox.drain(&mut self.list, requests);
     }
 }

@@ -7,7 +7,7 @@ use std::boxed::Box;
 use std::sync::Arc;
 use std::thread;
 
-use super::{MAIL, Owner};
+use super::{HAS_PENDING, Owner};
 use crate::permit::Handle;
 use crate::{Semaphore, TryAcquireError};
 
@@ -22,8 +22,8 @@ fn poll<F: Future>(future: Pin<&mut F>) -> Poll<F::Output> {
     future.poll(&mut Context::from_waker(Waker::noop()))
 }
 
-fn wait_for_mail(semaphore: &Semaphore) {
-    while !semaphore.engine().word.peek().has(MAIL) {
+fn wait_for_a_post(semaphore: &Semaphore) {
+    while !semaphore.engine().word.peek().has(HAS_PENDING) {
         thread::yield_now();
     }
 }
@@ -97,7 +97,7 @@ fn a_canceller_parks_until_the_owner_has_removed_it() {
             drop(heavy);
             semaphore.try_acquire().is_ok()
         });
-        wait_for_mail(semaphore);
+        wait_for_a_post(semaphore);
         assert!(!canceller.is_finished());
         owner.leave();
         assert!(
@@ -126,7 +126,7 @@ fn the_owner_installs_a_new_waker() {
                     .is_pending()
             )
         });
-        wait_for_mail(semaphore);
+        wait_for_a_post(semaphore);
         owner.leave();
     });
     semaphore.add_permits(1);

@@ -1,4 +1,4 @@
-//! Who sleeps on a waiter, where there are threads.
+//! What a waiter wakes, where there are threads: a task or a parked thread.
 
 use core::task::Waker;
 
@@ -6,20 +6,20 @@ use crate::engine::{State, Waiter};
 use crate::sync::thread::{self, Thread};
 use crate::unwind;
 
-pub(crate) enum Sleeper {
+pub(crate) enum WakeHandle {
     Task(Waker),
     /// Not wrapped in a waker, which would allocate.
     Thread(Thread),
 }
 
-impl From<Waker> for Sleeper {
+impl From<Waker> for WakeHandle {
     #[inline]
     fn from(waker: Waker) -> Self {
         Self::Task(waker)
     }
 }
 
-impl Sleeper {
+impl WakeHandle {
     pub(crate) fn this_thread() -> Self {
         Self::Thread(thread::current())
     }
@@ -44,7 +44,7 @@ fn unpark(thread: Thread) {
 }
 
 impl Waiter {
-    /// Blocks on a waiter whose sleeper is this thread.
+    /// Blocks on a waiter whose wake handle is this thread.
     pub(crate) fn park_until_settled(&self) {
         if self.state() != State::WAITING {
             return;
