@@ -8,8 +8,9 @@ use core::time::Duration;
 
 use anysem_core::{Semaphore, SemaphorePermit};
 
-use super::Rate;
-use super::schedule::{Schedule, Verdict};
+use super::meter::Meter;
+use super::slices::InlineSlices;
+use super::{Rate, TooCostly};
 use crate::Timer;
 use crate::lock::Lock;
 
@@ -45,7 +46,12 @@ pub struct RateLimiter<T> {
     turn: Semaphore,
     /// Gains a permit when the rate changes, to cut short the sleep of the first in line.
     rate_changed: Semaphore,
-    schedule: Lock<Schedule>,
+    schedule: Lock<Meter<InlineSlices>>,
+}
+
+enum Verdict {
+    Started,
+    Wait(Duration),
 }
 
 impl<T> RateLimiter<T> {
@@ -56,7 +62,7 @@ impl<T> RateLimiter<T> {
                 timer,
                 turn: Semaphore::new(1),
                 rate_changed: Semaphore::new(0),
-                schedule: Lock::new(Schedule::new(rate)),
+                schedule: Lock::new(Meter::new(rate)),
             }
         }
     }
@@ -71,7 +77,8 @@ impl<T> RateLimiter<T> {
     /// The starts of the last period count against the new rate. A waiter whose cost no longer
     /// fits gets its error when it is first in line.
     pub fn set_rate(&self, rate: Rate) {
-        self.schedule.with(|schedule| schedule.set_rate(rate));
+        self.schedule
+            .with(|schedule| schedule.set_rate(rate, Duration::ZERO));
         self.rate_changed.add_permits_up_to(1, 1);
     }
 }
@@ -136,13 +143,24 @@ impl<T: Timer> RateLimiter<T> {
     }
 
     pub(crate) fn check_cost(&self, cost: u32) -> Result<(), TooCostly> {
-        (self.schedule).with(|schedule| schedule.room_beside(cost).map(drop))
+        (self.schedule).with(|schedule| schedule.rate().room_beside(cost).map(drop))
     }
 
     /// The caller holds the turn, which keeps the clock's readings in order.
     fn try_start(&self, cost: u32, slept: bool) -> Result<Verdict, TooCostly> {
         let now = self.timer.now();
-        (self.schedule).with(|schedule| schedule.try_start(now, cost, slept))
+        (self.schedule).with(|schedule| {
+            let due = schedule.earliest_start(cost)?;
+            if due > now {
+                return Ok(Verdict::Wait(if due == Duration::MAX {
+                    due
+                } else {
+                    due - now
+                }));
+            }
+            schedule.commit(now, cost, slept);
+            Ok(Verdict::Started)
+        })
     }
 
     /// Returns whether the sleep ran to its end.
@@ -167,22 +185,3 @@ impl<T> fmt::Debug for RateLimiter<T> {
             .finish_non_exhaustive()
     }
 }
-
-/// A start costs more than the [`Rate`] allows in a whole period, so no wait would help.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TooCostly {
-    pub(super) cost: u32,
-    pub(super) limit: u64,
-}
-
-impl fmt::Display for TooCostly {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { cost, limit } = self;
-        write!(
-            f,
-            "a cost of {cost} is above the {limit} that the rate allows in a period"
-        )
-    }
-}
-
-impl core::error::Error for TooCostly {}

@@ -1,91 +1,219 @@
-//! The starts of the last period, in constant space.
+//! The window rule of a [`Rate`](super::Rate): a sliding log of starts, in bounded space.
 //!
-//! An exact log would need an entry for every start. This one sums up each eighth of a period, and
-//! answers with the latest moment at which a token can have been spent. So it may hold a start
-//! back too long, but never lets one go too soon.
+//! While starts are few, each has a slice to itself and the log is exact. Beyond that, starts that
+//! are close together share a slice, which knows the latest moment at which each of its tokens can
+//! have been spent. So a start may be held back too long, but never goes too soon.
 
-use super::schedule::{Pace, Time};
+use super::slices::{Slice, Slices};
+use super::time::{FRACTION_BITS, FineTime, NEVER, Nanos};
 
-const SLICES_PER_PERIOD: usize = 8;
-
-#[derive(Clone, Copy)]
-struct Slice {
-    tokens: u64,
-    last_start: Time,
-    /// When these tokens would be paid off, had each start waited for the one before to be.
-    /// Counting back from here at the pace dates evenly spaced starts exactly, where `last_start`
-    /// alone would make them leave the window in a clump.
-    paid_off_at: Time,
-}
+const GAP_FRACTION_BITS: u32 = 16;
 
 impl Slice {
-    const EMPTY: Self = Self {
-        tokens: 0,
-        last_start: 0,
-        paid_off_at: 0,
-    };
+    /// The time to pay off `tokens`, rounded down, and whether it was rounded.
+    #[inline]
+    fn time_to_pay(&self, tokens: u64) -> (Nanos, bool) {
+        let time = u128::from(self.gap) * u128::from(tokens);
+        let whole = Nanos::try_from(time >> GAP_FRACTION_BITS).unwrap_or(NEVER);
+        (whole, time % (1 << GAP_FRACTION_BITS) != 0)
+    }
+
+    #[inline]
+    fn add(&mut self, tokens: u32, now: Nanos, gap: u64) {
+        self.last_start = now;
+        self.running_total = self.running_total.wrapping_add(tokens.into());
+        self.gap = self.gap.min(gap);
+        let (time, rounded) = self.time_to_pay(tokens.into());
+        self.paid_off_at =
+            (self.paid_off_at.max(now).saturating_add(time)).saturating_add(rounded.into());
+        if self.paid_off_at == NEVER {
+            self.gap = 0;
+        }
+    }
 
     /// The latest moment at which the `nth` newest token, counting from 1, can have been spent.
-    fn spent_by(&self, nth: u64, pace: Pace) -> Time {
-        if self.paid_off_at == Time::MAX {
-            return self.last_start;
-        }
-        (self.last_start).min(self.paid_off_at - pace.time_to_gain(nth))
+    #[inline]
+    fn spent_by(&self, nth: u64) -> Nanos {
+        (self.last_start).min(self.paid_off_at.saturating_sub(self.time_to_pay(nth).0))
     }
 
-    fn has_left_window(&self, now: Time, pace: Pace) -> bool {
-        self.tokens == 0 || self.last_start + pace.period <= now
+    /// How many of the newest tokens can have been spent at `moment` or later, if the last was.
+    fn spent_since(&self, moment: Nanos) -> u64 {
+        let span = (u128::from(self.paid_off_at - moment) + 1) << GAP_FRACTION_BITS;
+        let tokens = (span - 1).checked_div(self.gap.into());
+        tokens
+            .and_then(|tokens| tokens.try_into().ok())
+            .unwrap_or(u64::MAX)
     }
 }
 
-pub(super) struct Window {
-    /// Newest first. A period can overlap one slice more than it is long.
-    slices: [Slice; SLICES_PER_PERIOD + 1],
-    newest_began_at: Time,
+#[derive(Clone)]
+pub(super) struct Window<S> {
+    slices: S,
+    period: Nanos,
+    /// The running total before the oldest slice.
+    removed_total: u64,
+    /// The running total of the newest slice.
+    total: u64,
+    /// Starts before this moment are in no slice.
+    remembers_from: Nanos,
+    newest_began_at: Nanos,
 }
 
-impl Window {
-    pub(super) const fn new() -> Self {
+impl<S: Slices> Window<S> {
+    /// While there are fewer slices than this, each start gets its own. The rest of the capacity is
+    /// for a period's worth of shared slices, and one more at each end.
+    const UNSHARED: usize = S::CAPACITY - S::PER_PERIOD - 2;
+
+    pub(super) const fn new(period: Nanos) -> Self {
         Self {
-            slices: [Slice::EMPTY; SLICES_PER_PERIOD + 1],
+            slices: S::EMPTY,
+            period,
+            removed_total: 0,
+            total: 0,
+            remembers_from: 0,
             newest_began_at: 0,
         }
     }
 
-    pub(super) fn last_start(&self) -> Time {
-        self.slices[0].last_start
+    pub(super) fn set_period(&mut self, period: Nanos) {
+        self.period = period;
+    }
+
+    /// All the tokens ever recorded, less the refunds. It wraps.
+    pub(super) fn total(&self) -> u64 {
+        self.total
+    }
+
+    /// The index of the first slice that `is_reached`, which must hold for all later ones too.
+    #[inline]
+    fn first_slice(&self, is_reached: impl Fn(&Slice) -> bool) -> usize {
+        let (mut low, mut high) = (0, self.slices.len());
+        while low < high {
+            let middle = (low + high) / 2;
+            if is_reached(&self.slices[middle]) {
+                high = middle;
+            } else {
+                low = middle + 1;
+            }
+        }
+        low
+    }
+
+    #[inline]
+    fn tokens_after(&self, slice: &Slice) -> u64 {
+        self.total.wrapping_sub(slice.running_total)
+    }
+
+    fn tokens_in(&self, index: usize) -> u64 {
+        let before = index.checked_sub(1).map_or(self.removed_total, |before| {
+            self.slices[before].running_total
+        });
+        self.slices[index].running_total.wrapping_sub(before)
+    }
+
+    /// The earliest moment whose starts are still in the window at `now`.
+    #[inline]
+    fn begins_at(&self, now: Nanos) -> Nanos {
+        now.saturating_sub(self.period - 1)
     }
 
     /// The moment from which the window holds no more than `tokens`.
-    pub(super) fn down_to(&self, mut tokens: u64, pace: Pace) -> Time {
-        for slice in &self.slices {
-            if slice.tokens > tokens {
-                return slice.spent_by(tokens + 1, pace) + pace.period;
+    #[inline]
+    pub(super) fn down_to(&self, tokens: u64) -> Nanos {
+        if self.total.wrapping_sub(self.removed_total) <= tokens {
+            return 0;
+        }
+        let slice = &self.slices[self.first_slice(|slice| self.tokens_after(slice) <= tokens)];
+        let last_to_leave = tokens - self.tokens_after(slice) + 1;
+        slice.spent_by(last_to_leave).saturating_add(self.period)
+    }
+
+    /// The tokens in the window at `now`.
+    pub(super) fn held(&self, now: Nanos) -> u64 {
+        let begin = self.begins_at(now);
+        let index = self.first_slice(|slice| slice.last_start >= begin);
+        if index == self.slices.len() {
+            return 0;
+        }
+        let oldest = &self.slices[index];
+        self.tokens_after(oldest) + self.tokens_in(index).min(oldest.spent_since(begin))
+    }
+
+    /// Counts `tokens` as spent `now`, under a rate that gains one every `per_token`.
+    #[inline]
+    pub(super) fn record(&mut self, tokens: u32, now: Nanos, per_token: FineTime) {
+        let gap =
+            u64::try_from(per_token >> (FRACTION_BITS - GAP_FRACTION_BITS)).unwrap_or(u64::MAX);
+        self.remove_expired(now);
+        if self.needs_new_slice(now) {
+            self.open_slice(now, gap);
+        }
+        let newest = self.slices.len() - 1;
+        self.slices[newest].add(tokens, now, gap);
+        self.total = self.total.wrapping_add(tokens.into());
+    }
+
+    /// Keeps the newest expired slice, which counts again if the period is made longer.
+    #[inline]
+    pub(super) fn remove_expired(&mut self, now: Nanos) {
+        let begin = self.begins_at(now);
+        if self.slices.len() > 1 && self.slices[1].last_start < begin {
+            let count = self.first_slice(|slice| slice.last_start >= begin) - 1;
+            let last_removed = &self.slices[count - 1];
+            self.removed_total = last_removed.running_total;
+            self.remembers_from = last_removed.last_start + 1;
+            self.slices.remove_oldest(count);
+        }
+    }
+
+    /// Starts of one moment always share a slice, so that a refund can find it by its time.
+    #[inline]
+    fn needs_new_slice(&self, now: Nanos) -> bool {
+        let len = self.slices.len();
+        let may_open = len < Self::UNSHARED
+            || now - self.newest_began_at >= self.period.div_ceil(S::PER_PERIOD as u64);
+        may_open && (len == 0 || self.slices[len - 1].last_start < now)
+    }
+
+    #[inline]
+    fn open_slice(&mut self, now: Nanos, gap: u64) {
+        match self.slices.len() {
+            0 => self.remembers_from = now,
+            // Only after the period was made longer. The second oldest takes over the tokens of the
+            // oldest, which its pace does not date.
+            len if len == S::CAPACITY => {
+                self.slices.remove_oldest(1);
+                self.slices[0].gap = 0;
             }
-            tokens -= slice.tokens;
+            _ => {}
         }
-        0
+        self.newest_began_at = now;
+        self.slices.push(Slice {
+            last_start: now,
+            running_total: self.total,
+            paid_off_at: now,
+            gap,
+        });
     }
 
-    pub(super) fn record(&mut self, now: Time, cost: u32, pace: Pace) {
-        let newest_is_over = now >= self.newest_began_at + pace.period / SLICES_PER_PERIOD as Time;
-        // Only after the period was made longer can the oldest slice still be needed here.
-        if newest_is_over && self.slices[SLICES_PER_PERIOD].has_left_window(now, pace) {
-            self.slices.copy_within(..SLICES_PER_PERIOD, 1);
-            self.slices[0] = Slice::EMPTY;
-            self.newest_began_at = now;
+    /// Takes back up to `tokens` of the start at `start`, and returns how many. Once that start has
+    /// left the window there is nothing to take back.
+    pub(super) fn refund(&mut self, tokens: u32, start: Nanos, now: Nanos) -> u32 {
+        let index = self.first_slice(|slice| slice.last_start >= start);
+        if start < self.remembers_from || index == self.slices.len() {
+            return 0;
         }
-        let newest = &mut self.slices[0];
-        newest.tokens = newest.tokens.saturating_add(cost.into());
-        newest.last_start = now;
-        newest.paid_off_at =
-            (newest.paid_off_at.max(now)).saturating_add(pace.time_to_gain(cost.into()));
-    }
-
-    /// Stops dating the recorded tokens by the pace, because it has changed.
-    pub(super) fn forget_pace(&mut self) {
-        for slice in &mut self.slices {
-            slice.paid_off_at = Time::MAX;
+        let refunded = self.tokens_in(index).min(tokens.into());
+        for later in index..self.slices.len() {
+            let slice = &mut self.slices[later];
+            slice.running_total = slice.running_total.wrapping_sub(refunded);
+        }
+        self.total = self.total.wrapping_sub(refunded);
+        if start < self.begins_at(now) {
+            0
+        } else {
+            refunded as u32
         }
     }
 }

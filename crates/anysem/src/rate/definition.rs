@@ -1,0 +1,159 @@
+//! What a rate means.
+
+use core::fmt;
+use core::time::Duration;
+
+/// How many tokens may be spent in a period. A start costs one token unless it says otherwise.
+///
+/// ```
+/// use anysem::Rate;
+///
+/// // One start a second, and never more than 60 in a minute.
+/// const STRICT: Rate = Rate::per_minute(60);
+/// // The same pace, but five may go at once after a rest.
+/// const BURSTY: Rate = Rate::per_minute(60).burst(5);
+///
+/// assert_eq!((STRICT.window_limit(), BURSTY.window_limit()), (60, 64));
+/// ```
+///
+/// # Meaning
+///
+/// A start waits until two rules allow it.
+///
+/// 1. **Pace.** A bucket holds up to [`burst_size`](Self::burst_size) tokens, one by default. It
+///    starts full and gains a token every `period / tokens`. A start takes its cost from the
+///    bucket. One that costs more than the bucket can hold goes when the bucket is full and leaves
+///    it in debt.
+/// 2. **Window.** The starts in any stretch of time `[t, t + period)` cost at most
+///    [`window_limit`](Self::window_limit) together: `tokens + burst_size - 1`, which is `tokens`
+///    by default. A start that costs more than that by itself is an error.
+///
+/// The window rule has no exception. The pace has one, so that a coarse timer does not drag a high
+/// rate down: when a timer wakes a waiter late, the starts that fell due meanwhile, up to 100 ms'
+/// worth, may follow at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Rate {
+    tokens: u32,
+    period: Duration,
+    burst_size: u32,
+    unpaced: bool,
+}
+
+impl Rate {
+    /// `tokens` in every `period`, evenly spaced.
+    ///
+    /// # Panics
+    ///
+    /// If `tokens` or `period` is zero.
+    #[track_caller]
+    pub const fn per(tokens: u32, period: Duration) -> Self {
+        assert!(tokens > 0, "a rate must allow at least 1 token a period");
+        assert!(!period.is_zero(), "a rate's period must not be zero");
+        Self {
+            tokens,
+            period,
+            burst_size: 1,
+            unpaced: false,
+        }
+    }
+
+    /// `tokens` in every second, evenly spaced.
+    ///
+    /// # Panics
+    ///
+    /// If `tokens` is zero.
+    #[track_caller]
+    pub const fn per_second(tokens: u32) -> Self {
+        Self::per(tokens, Duration::from_secs(1))
+    }
+
+    /// `tokens` in every minute, evenly spaced.
+    ///
+    /// # Panics
+    ///
+    /// If `tokens` is zero.
+    #[track_caller]
+    pub const fn per_minute(tokens: u32) -> Self {
+        Self::per(tokens, Duration::from_secs(60))
+    }
+
+    /// Lets up to `size` tokens be saved up and spent at once. The long-run rate stays the same,
+    /// but one period can then hold `size - 1` tokens more.
+    ///
+    /// # Panics
+    ///
+    /// If `size` is zero.
+    #[must_use]
+    #[track_caller]
+    pub const fn burst(mut self, size: u32) -> Self {
+        assert!(size > 0, "a rate's burst must be at least 1");
+        self.burst_size = size;
+        self.unpaced = false;
+        self
+    }
+
+    /// Lets the whole allowance be spent at once. No period, wherever it begins, holds more.
+    ///
+    /// This and [`burst`](Self::burst) replace each other: the later call wins.
+    #[must_use]
+    pub const fn unpaced(mut self) -> Self {
+        self.burst_size = self.tokens;
+        self.unpaced = true;
+        self
+    }
+
+    /// Whether the rate is [`unpaced`](Self::unpaced).
+    pub const fn is_unpaced(&self) -> bool {
+        self.unpaced
+    }
+
+    /// The tokens gained in each period.
+    pub const fn tokens(&self) -> u32 {
+        self.tokens
+    }
+
+    /// The length of a period.
+    pub const fn period(&self) -> Duration {
+        self.period
+    }
+
+    /// The most tokens that can be saved up: 1 by default, and all of them if the rate is unpaced.
+    pub const fn burst_size(&self) -> u32 {
+        self.burst_size
+    }
+
+    /// The most tokens that any stretch of one period can hold, and so the highest possible cost.
+    pub const fn window_limit(&self) -> u64 {
+        if self.unpaced {
+            self.tokens as u64
+        } else {
+            self.tokens as u64 + self.burst_size as u64 - 1
+        }
+    }
+
+    /// How many tokens the window may already hold when `cost` more are spent.
+    #[inline]
+    pub(super) fn room_beside(&self, cost: u32) -> Result<u64, TooCostly> {
+        let limit = self.window_limit();
+        (limit.checked_sub(cost.into())).ok_or(TooCostly { cost, limit })
+    }
+}
+
+/// A start costs more than the [`Rate`] allows in a whole period, so no wait would help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TooCostly {
+    cost: u32,
+    limit: u64,
+}
+
+impl fmt::Display for TooCostly {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { cost, limit } = self;
+        write!(
+            f,
+            "a cost of {cost} is above the {limit} that the rate allows in a period"
+        )
+    }
+}
+
+impl core::error::Error for TooCostly {}
