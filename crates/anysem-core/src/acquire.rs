@@ -4,6 +4,7 @@ use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 
+use crate::diagnostics::Trace;
 use crate::engine::{Engine, State, Waiter, WakeHandle};
 use crate::permit::{Handle, Permit};
 use crate::unwind::Finally;
@@ -14,15 +15,18 @@ pub(crate) struct Acquiring<H: Handle> {
     /// `None` once finished: the permit has the handle, and the waiter holds nothing.
     handle: Option<H>,
     waiter: Waiter,
+    trace: Trace,
 }
 
 impl<H: Handle> Acquiring<H> {
     /// `weight` is at most `MAX_PERMITS`.
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(crate) fn new(handle: H, weight: usize, priority: i8) -> Self {
         Self {
             handle: Some(handle),
             waiter: Waiter::new(weight, priority),
+            trace: Trace::here(),
         }
     }
 
@@ -36,48 +40,64 @@ impl<H: Handle> Acquiring<H> {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Permit<H>, AcquireError>> {
-        // SAFETY: `advance` passes this future's engine and pinned waiter, and `drop` keeps I4.
-        self.advance(|engine, waiter| unsafe { register(engine, waiter, cx.waker()) })
+        self.advance(Some(cx.waker()), |engine, waiter, trace| {
+            let waker = trace.waiting(&engine.resource, waiter.weight, waiter.priority, cx.waker());
+            // SAFETY: `advance` passes this future's engine and pinned waiter, and `drop` keeps I4.
+            unsafe { register(engine, waiter, &waker) }
+        })
     }
 
     #[cfg(feature = "std")]
     pub(crate) fn block(self) -> Result<Permit<H>, AcquireError> {
-        let finished = core::pin::pin!(self).advance(|engine, waiter| {
-            // SAFETY: a future that could still be moved is new. It is pinned now, and `drop`
-            // keeps I4.
-            unsafe { engine.enqueue(waiter, WakeHandle::this_thread()) };
-            waiter.park_until_settled();
-            outcome(engine, waiter)
-        });
-        match finished {
+        match self.block_with(Waiter::park_until_settled) {
             Poll::Ready(result) => result,
             Poll::Pending => unreachable!("the waiter is settled"),
         }
+    }
+
+    /// Queues this thread and calls `park`. If that returns early, cancels and returns `Pending`.
+    #[cfg(feature = "std")]
+    pub(crate) fn block_with(
+        self,
+        park: impl FnOnce(&Waiter),
+    ) -> Poll<Result<Permit<H>, AcquireError>> {
+        core::pin::pin!(self).advance(None, |engine, waiter, trace| {
+            trace.blocking(&engine.resource, waiter.weight, waiter.priority);
+            // SAFETY: a future that could still be moved is new. It is pinned now, and `drop`
+            // keeps I4.
+            unsafe { engine.enqueue(waiter, WakeHandle::this_thread()) };
+            park(waiter);
+            outcome(engine, waiter)
+        })
     }
 
     /// Takes permits that are free at the first try or were granted. Leaves the rest to `wait`.
     #[inline(always)]
     fn advance(
         self: Pin<&mut Self>,
-        wait: impl FnOnce(&Engine, &Waiter) -> Poll<Result<(), AcquireError>>,
+        waker: Option<&Waker>,
+        wait: impl FnOnce(&Engine, &Waiter, &mut Trace) -> Poll<Result<(), AcquireError>>,
     ) -> Poll<Result<Permit<H>, AcquireError>> {
-        // SAFETY: nothing is moved but the handle, and the waiter is only borrowed as shared.
+        // SAFETY: nothing is moved but the handle and the trace, and the waiter is only borrowed as shared.
         let Self {
             ref mut handle,
             ref waiter,
+            ref mut trace,
         } = *unsafe { self.get_unchecked_mut() };
         let engine = handle.as_ref().expect(FINISHED).engine();
         let (result, queued) = match waiter.state() {
             State::NEW if engine.word.try_take(waiter.weight).is_ok() => (Ok(()), false),
             State::GRANTED => (outcome_once_settled(engine), true),
-            _ => (ready!(wait(engine, waiter)), true),
+            _ => (ready!(wait(engine, waiter, trace)), true),
         };
-        let handle = handle.take().expect(FINISHED);
+        let (handle, trace) = (handle.take().expect(FINISHED), trace.take());
         if result.is_err() {
             // SAFETY: this is the waiter's future and engine, and `drop` will find no handle.
             unsafe { cancel(handle.engine(), waiter) };
         }
-        Poll::Ready(result.map(|()| Permit::new(handle, waiter.weight, queued)))
+        Poll::Ready(
+            result.map(|()| Permit::new(handle, waiter.weight, queued).traced(trace, waker)),
+        )
     }
 
     pub(crate) fn debug(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {

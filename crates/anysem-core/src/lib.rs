@@ -42,6 +42,9 @@ compile_error!(
 #[macro_use]
 mod macros;
 
+#[doc(hidden)]
+pub mod diagnostics;
+
 mod acquire;
 mod engine;
 mod error;

@@ -1,7 +1,9 @@
 //! Permits: guards that give back what they hold when dropped.
 
+use core::task::Waker;
 use core::{fmt, ptr};
 
+use crate::diagnostics::Trace;
 use crate::engine::Engine;
 use crate::{Semaphore, TryAcquireError};
 
@@ -16,6 +18,7 @@ pub(crate) struct Permit<H: Handle> {
     /// The number of permits, above one bit that says whether they were waited for. If so, others
     /// probably wait too, and the release goes straight to the list.
     packed: usize,
+    pub(crate) trace: Trace,
 }
 
 impl<H: Handle> Permit<H> {
@@ -25,15 +28,28 @@ impl<H: Handle> Permit<H> {
     #[inline]
     pub(crate) fn new(handle: H, count: usize, queued: bool) -> Self {
         let packed = (count << 1) | usize::from(queued);
-        Self { handle, packed }
+        Self {
+            handle,
+            packed,
+            trace: Trace::here(),
+        }
+    }
+
+    /// Records this guard as a holder, for the task of `waker` or else for this thread.
+    #[inline(always)]
+    pub(crate) fn traced(mut self, trace: Trace, waker: Option<&Waker>) -> Self {
+        self.trace = trace;
+        (self.trace).holding(&self.handle.engine().resource, self.count(), waker);
+        self
     }
 
     /// `count` is at most `MAX_PERMITS`.
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(crate) fn try_acquire(handle: H, count: usize) -> Result<Self, TryAcquireError> {
         let word = &handle.engine().word;
         match word.try_take(count) {
-            Ok(()) => Ok(Self::new(handle, count, false)),
+            Ok(()) => Ok(Self::new(handle, count, false).traced(Trace::here(), None)),
             // The second look is the one that synchronises with `close`.
             Err(seen) if seen.is_closed() && word.is_closed() => Err(TryAcquireError::Closed),
             Err(_) => Err(TryAcquireError::NoPermits),
@@ -48,23 +64,27 @@ impl<H: Handle> Permit<H> {
     #[inline]
     pub(crate) fn forget(mut self) {
         self.packed = 0;
+        self.trace.forget();
     }
 
     #[track_caller]
-    pub(crate) fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, mut other: Self) {
         assert!(
             ptr::eq(self.handle.engine(), other.handle.engine()),
             "merging permits from different semaphore instances"
         );
         let sum = self.packed.checked_add(other.count() << 1);
         self.packed = sum.expect("number of permits overflowed");
+        self.trace.merge(other.trace.take());
         other.forget();
     }
 
     pub(crate) fn split(&mut self, count: usize) -> Option<Self> {
         (count <= self.count()).then(|| {
             self.packed -= count << 1;
-            Self::new(self.handle.clone(), count, false)
+            let mut part = Self::new(self.handle.clone(), count, false);
+            part.trace = self.trace.split(count);
+            part
         })
     }
 

@@ -271,10 +271,17 @@ pub(crate) fn widen(n: u32) -> usize {
 
 impl fmt::Debug for Semaphore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Semaphore")
-            .field("permits", &self.available_permits())
-            .field("queued", &self.queued())
-            .field("closed", &self.is_closed())
-            .finish()
+        let now = self.0.snapshot();
+        let mut semaphore = f.debug_struct("Semaphore");
+        semaphore.field("permits", &self.available_permits());
+        if now.count < 0 {
+            semaphore.field("debt", &now.count.unsigned_abs());
+        }
+        semaphore.field("queued", &now.queued);
+        if let Some(weight) = now.head_weight {
+            semaphore.field("head_wants", &weight);
+            semaphore.field("head_has", &now.count.max(0));
+        }
+        semaphore.field("closed", &self.is_closed()).finish()
     }
 }

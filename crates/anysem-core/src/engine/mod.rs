@@ -41,6 +41,7 @@
 //! - **I9.** No waker is cloned, woken or dropped while the list is held.
 
 mod list;
+mod snapshot;
 mod waiter;
 mod word;
 
@@ -64,6 +65,7 @@ pub(crate) use access::WakeHandle;
 pub(crate) use waiter::{State, Waiter};
 pub(crate) use word::MAX_PERMITS;
 
+use crate::diagnostics::{Kind, Resource};
 use crate::sync::const_unless_loom;
 use crate::unwind::{is_unwinding, on_unwind};
 use access::Inbox;
@@ -74,6 +76,8 @@ pub(crate) struct Engine {
     pub(crate) word: AtomicWord,
     list: List,
     inbox: Inbox,
+    /// For the futures and guards, which record themselves under it. The engine never uses it.
+    pub(crate) resource: Resource,
 }
 
 // SAFETY: the list points at waiters that any thread may work on while it holds the list (I3, I4),
@@ -89,7 +93,12 @@ impl Engine {
     const_unless_loom! {
         #[track_caller]
         pub(crate) const fn new(permits: usize) -> Self {
-            Self { word: AtomicWord::new(permits), list: List::new(), inbox: Inbox::new() }
+            Self {
+                word: AtomicWord::new(permits),
+                list: List::new(),
+                inbox: Inbox::new(),
+                resource: Resource::new(Kind::Semaphore, permits),
+            }
         }
     }
 

@@ -35,7 +35,7 @@ impl Word {
     }
 
     #[inline]
-    fn count(self) -> isize {
+    pub(super) fn count(self) -> isize {
         self.0 >> FLAG_BITS
     }
 

@@ -1,0 +1,89 @@
+//! The hooks of something that can be waited for.
+
+use alloc::sync::Arc;
+use core::panic::Location;
+use std::sync::{Mutex, OnceLock};
+use std::time::Instant;
+
+use super::registry::{Site, Status, lock};
+use crate::diagnostics::Kind;
+
+/// Stands for one semaphore, lock, pool or limiter in the records.
+#[derive(Debug)]
+pub struct Resource {
+    kind: Kind,
+    made_at: Site,
+    first_total: usize,
+    /// Made on first use, because the constructors are `const`.
+    status: OnceLock<Arc<Mutex<Status>>>,
+}
+
+impl Resource {
+    /// A resource of `total` permits or slots, made at the caller's line.
+    #[track_caller]
+    pub const fn new(kind: Kind, total: usize) -> Self {
+        Self {
+            kind,
+            made_at: Location::caller(),
+            first_total: total,
+            status: OnceLock::new(),
+        }
+    }
+
+    /// Changes the kind of a resource that has not been used yet.
+    pub const fn set_kind(&mut self, kind: Kind) {
+        self.kind = kind;
+    }
+
+    /// Notes that `permits` more exist.
+    pub fn add(&self, permits: usize) {
+        self.update(|status| {
+            status.total = status.total.saturating_add_unsigned(permits);
+            status.last_progress = Instant::now();
+        });
+    }
+
+    /// Notes that `permits` fewer exist.
+    pub fn remove(&self, permits: usize) {
+        self.update(|status| status.total = status.total.saturating_sub_unsigned(permits));
+    }
+
+    /// Notes a new limit.
+    pub fn set_total(&self, total: usize) {
+        self.update(|status| status.total = signed(total));
+    }
+
+    /// Notes a pause, or its end.
+    pub fn set_paused(&self, paused: bool) {
+        self.update(|status| status.paused = paused);
+    }
+
+    /// Notes that nobody can wait any longer.
+    pub fn close(&self) {
+        self.update(|status| status.closed = true);
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Status)) {
+        if let Some(status) = self.status() {
+            change(&mut lock(status));
+        }
+    }
+
+    /// `None` for a resource that is not recorded.
+    pub(super) fn status(&self) -> Option<&Arc<Mutex<Status>>> {
+        let new = || Status {
+            kind: self.kind,
+            made_at: self.made_at,
+            total: signed(self.first_total),
+            paused: false,
+            closed: false,
+            forgotten_at: None,
+            last_progress: Instant::now(),
+        };
+        (self.kind != Kind::Internal).then(|| self.status.get_or_init(|| Arc::new(new().into())))
+    }
+}
+
+fn signed(total: usize) -> isize {
+    total.try_into().unwrap_or(isize::MAX)
+}
