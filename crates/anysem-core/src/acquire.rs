@@ -108,7 +108,7 @@ impl<H: Handle> Acquiring<H> {
     }
 }
 
-const FINISHED: &str = "an acquire was polled after it had finished";
+pub(crate) const FINISHED: &str = "an acquire was polled after it had finished";
 
 /// Makes sure that `waker` is woken when `waiter` is settled, and returns its outcome so far.
 ///

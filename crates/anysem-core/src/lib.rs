@@ -46,6 +46,7 @@ mod macros;
 pub mod diagnostics;
 
 mod acquire;
+mod barging;
 mod engine;
 mod error;
 mod mutex;
@@ -56,6 +57,7 @@ mod sync;
 mod unwind;
 
 pub use acquire::Acquire;
+pub use barging::{BargingAcquire, BargingPermit, BargingSemaphore};
 pub use error::{AcquireError, TryAcquireError, TryLockError};
 pub use mutex::{Lock, Mutex, MutexGuard};
 pub use permit::SemaphorePermit;
@@ -65,6 +67,7 @@ pub use semaphore::Semaphore;
 cfg_arc! {
     mod owned;
 
+    pub use barging::{BargingAcquireOwned, OwnedBargingPermit};
     pub use mutex::owned::{LockOwned, OwnedMutexGuard};
     pub use owned::{AcquireOwned, OwnedRequest, OwnedSemaphorePermit};
 }

@@ -10,6 +10,18 @@ use crate::{Semaphore, TryAcquireError};
 /// A borrowed or shared way to a semaphore or mutex. It leads to the same engine every time.
 pub(crate) trait Handle: Clone {
     fn engine(&self) -> &Engine;
+
+    /// Gives back what `permit` holds. Only a barging semaphore counts permits outside its engine.
+    #[inline]
+    fn release(permit: &Permit<Self>) {
+        let engine = permit.handle.engine();
+        match permit.packed {
+            ONE_UNQUEUED => engine.add_one(),
+            0 | 1 => {}
+            packed if packed & 1 == 1 => engine.pass_on(permit.count()),
+            _ => engine.add(permit.count()),
+        }
+    }
 }
 
 /// The one guard behind every public permit and mutex guard.
@@ -21,9 +33,9 @@ pub(crate) struct Permit<H: Handle> {
     pub(crate) trace: Trace,
 }
 
-impl<H: Handle> Permit<H> {
-    const ONE_UNQUEUED: usize = 1 << 1;
+const ONE_UNQUEUED: usize = 1 << 1;
 
+impl<H: Handle> Permit<H> {
     /// Guards `count` permits that the caller has taken.
     #[inline]
     pub(crate) fn new(handle: H, count: usize, queued: bool) -> Self {
@@ -98,13 +110,7 @@ impl<H: Handle> Permit<H> {
 impl<H: Handle> Drop for Permit<H> {
     #[inline]
     fn drop(&mut self) {
-        let engine = self.handle.engine();
-        match self.packed {
-            Self::ONE_UNQUEUED => engine.add_one(),
-            0 | 1 => {}
-            packed if packed & 1 == 1 => engine.pass_on(self.count()),
-            _ => engine.add(self.count()),
-        }
+        H::release(self);
     }
 }
 

@@ -62,8 +62,8 @@ mod timeout;
 pub mod tower;
 
 pub use anysem_core::{
-    Acquire, AcquireError, Lock, Mutex, MutexGuard, Request, Semaphore, SemaphorePermit,
-    TryAcquireError, TryLockError,
+    Acquire, AcquireError, BargingAcquire, BargingPermit, BargingSemaphore, Lock, Mutex,
+    MutexGuard, Request, Semaphore, SemaphorePermit, TryAcquireError, TryLockError,
 };
 #[cfg(feature = "std")]
 #[doc(inline)]
@@ -83,7 +83,7 @@ cfg_arc! {
     mod serial_queue;
 
     pub use anysem_core::{
-        AcquireOwned, LockOwned, OwnedMutexGuard, OwnedRequest, OwnedSemaphorePermit,
+        AcquireOwned, BargingAcquireOwned, OwnedBargingPermit, LockOwned, OwnedMutexGuard, OwnedRequest, OwnedSemaphorePermit,
     };
     pub use batches::{Batches, batches};
     #[doc(inline)]

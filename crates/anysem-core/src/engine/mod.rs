@@ -190,7 +190,7 @@ impl Engine {
 
 #[cold]
 #[track_caller]
-fn overflowed() {
+pub(crate) fn overflowed() {
     // A second panic would abort. The permits that did not fit are gone either way.
     assert!(
         is_unwinding(),

@@ -1,0 +1,268 @@
+//! A semaphore whose arrivals may overtake the queue a bounded number of times.
+//!
+//! Its permits are in a word of its own (`state.rs`). Its queue is the fair engine, unchanged, with
+//! one permit: *the turn*. Whoever has the turn is the head, and takes permits in its own poll.
+//!
+//! ```text
+//!   arrival ── permits free, and nobody waits or overtakes remain ──> take them
+//!      └─> wait for the turn ──> permits free? ── yes ──> take them, pass the turn on
+//!                 ^                    └───────── no ───> queue at the front, park the turn
+//!                 └────────── a release passes a parked turn to the queue <──────┘
+//! ```
+//!
+//! # Invariants
+//!
+//! - **B1.** The turn is in one place: free in the queue, with the head, parked in the word, or with
+//!   the call that is moving it. It is free only if nobody waits. A head that must wait again is
+//!   back at the front of the queue before it lets go of the turn.
+//! - **B2.** An arrival that finds the turn taken counts an overtake in the same step in which it
+//!   takes permits. Only the holder of the turn resets the count, and never after it has been
+//!   pending unless it is being served.
+//! - **B3.** The turn is parked only in a step that sees too few permits for the head. A release,
+//!   or the cancellation of the head that parked it, passes it to the queue again.
+
+mod acquire;
+mod permit;
+mod state;
+
+use core::fmt;
+
+pub use acquire::BargingAcquire;
+pub use permit::BargingPermit;
+
+use crate::TryAcquireError;
+use crate::engine::{Engine, overflowed};
+use crate::semaphore::widen;
+use crate::sync::const_unless_loom;
+use acquire::{Barging, try_acquire};
+use state::{State, Turn};
+
+cfg_arc! {
+    mod owned;
+
+    pub use owned::{BargingAcquireOwned, OwnedBargingPermit};
+}
+
+/// An async semaphore that trades a bounded amount of fairness for throughput.
+///
+/// A [`Semaphore`](crate::Semaphore) hands a released permit to the first waiter, and the permit
+/// lies idle until that task runs. Here a task that is already running may take it instead, but
+/// the first waiter is overtaken at most `max_overtakes` times. That pays when many tasks each hold
+/// a permit very briefly. It works on any executor and never allocates.
+///
+/// # Guard a busy resource
+///
+/// ```
+/// # futures_executor::block_on(async {
+/// # use anysem_core::BargingSemaphore;
+/// static PARSERS: BargingSemaphore = BargingSemaphore::new(4, 16);
+///
+/// let permit = PARSERS.acquire().await?;
+/// assert_eq!(PARSERS.available_permits(), 3);
+/// drop(permit);
+/// # Ok::<(), anysem_core::AcquireError>(()) }).unwrap();
+/// ```
+///
+/// # Fairness
+///
+/// Waiters are served in the order in which they queued. An arrival, which is a `try_acquire` or
+/// the first poll of an acquire, may take free permits ahead of them. That counts as one overtake
+/// whatever its weight. After `max_overtakes` of them, arrivals queue until the first waiter has
+/// been served, whether or not it is being polled. So at most `(k + 1) * max_overtakes` arrivals
+/// pass a waiter that has `k` others ahead of it, and with a bound of 0 none does.
+///
+/// # Keep polling a queued acquire
+///
+/// A waiter takes its permits in its own poll, and only then is the next one woken. So a first
+/// waiter that is neither polled nor dropped holds up the whole queue, however many permits are
+/// free. With `Semaphore` it would hold up only its own permits.
+///
+/// # Waiting for other threads
+///
+/// The queue is `Semaphore`'s, so [the same](crate::Semaphore#waiting-for-other-threads) holds.
+pub struct BargingSemaphore {
+    state: State,
+    queue: Engine,
+    max_overtakes: usize,
+}
+
+impl BargingSemaphore {
+    /// The most permits that can be free or requested: 2⁴⁷ − 1 on a 64-bit target, 2²³ − 1 on a
+    /// 32-bit one, and 2,047 on a 16-bit one.
+    pub const MAX_PERMITS: usize = state::MAX_PERMITS;
+
+    const_unless_loom! {
+        /// Makes a semaphore with `permits` free, whose first waiter is overtaken at most
+        /// `max_overtakes` times. 16 is a good start, and 0 is fair.
+        ///
+        /// A bound above 65,535 acts as 65,535. On a 32-bit target that ceiling is 255, and on a
+        /// 16-bit one 15.
+        ///
+        /// # Panics
+        ///
+        /// If `permits` is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
+        #[track_caller]
+        pub const fn new(permits: usize, max_overtakes: usize) -> Self {
+            Self {
+                state: State::new(permits),
+                queue: Engine::new(1),
+                max_overtakes: if max_overtakes < state::MAX_OVERTAKES {
+                    max_overtakes
+                } else {
+                    state::MAX_OVERTAKES
+                },
+            }
+        }
+    }
+
+    /// Takes one permit, ahead of the queue if the bound allows, or else waits for it.
+    ///
+    /// # Errors
+    ///
+    /// If the semaphore is closed before the future finishes.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in the queue. It holds no permit until it finishes.
+    #[inline]
+    pub fn acquire(&self) -> BargingAcquire<'_> {
+        self.acquire_many(1)
+    }
+
+    /// Like [`acquire`](Self::acquire), for `n` permits at once.
+    ///
+    /// A request for none succeeds at once and overtakes nobody. One for more than exist waits
+    /// until more are added, and holds up those behind it.
+    ///
+    /// # Errors
+    ///
+    /// If the semaphore is closed before the future finishes.
+    ///
+    /// # Panics
+    ///
+    /// If `n` is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in the queue. It holds no permit until it finishes.
+    #[inline]
+    #[track_caller]
+    pub fn acquire_many(&self, n: u32) -> BargingAcquire<'_> {
+        BargingAcquire(Barging::new(self, widen(n)))
+    }
+
+    /// Takes one permit if it is free now, ahead of the queue if the bound allows.
+    ///
+    /// # Errors
+    ///
+    /// If no permit is free, the first waiter may not be overtaken again, or the semaphore is
+    /// closed.
+    ///
+    /// # Shed work when busy
+    ///
+    /// ```
+    /// # use anysem_core::{BargingSemaphore, TryAcquireError};
+    /// let thumbnails = BargingSemaphore::new(1, 16);
+    /// let _rendering = thumbnails.try_acquire().unwrap();
+    /// assert_eq!(thumbnails.try_acquire().unwrap_err(), TryAcquireError::NoPermits);
+    /// ```
+    #[inline]
+    pub fn try_acquire(&self) -> Result<BargingPermit<'_>, TryAcquireError> {
+        self.try_acquire_many(1)
+    }
+
+    /// Like [`try_acquire`](Self::try_acquire), for `n` permits at once.
+    ///
+    /// # Errors
+    ///
+    /// If permits are short, the first waiter may not be overtaken again, or the semaphore is
+    /// closed.
+    ///
+    /// # Panics
+    ///
+    /// If `n` is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
+    #[inline]
+    #[track_caller]
+    pub fn try_acquire_many(&self, n: u32) -> Result<BargingPermit<'_>, TryAcquireError> {
+        try_acquire(self, widen(n)).map(BargingPermit)
+    }
+
+    /// Adds `n` permits, and wakes the first waiter.
+    ///
+    /// # Panics
+    ///
+    /// If the semaphore would hold more than [`MAX_PERMITS`](Self::MAX_PERMITS). None are added
+    /// then.
+    #[inline]
+    #[track_caller]
+    pub fn add_permits(&self, n: usize) {
+        if n > 0 {
+            self.release(n);
+        }
+    }
+
+    /// How many permits nobody holds. Some may be free while others wait, since a waiter takes its
+    /// permits only when it is polled.
+    #[inline]
+    pub fn available_permits(&self) -> usize {
+        self.state.available()
+    }
+
+    /// How many acquires are waiting: 0 once closed. Exact when no other call is in progress.
+    pub fn queued(&self) -> usize {
+        let head_is_awake = self.turn_is_taken() && !self.state.is_parked() && !self.is_closed();
+        self.queue.queued() + usize::from(head_is_awake)
+    }
+
+    /// Makes every unfinished and future acquire fail with [`AcquireError`](crate::AcquireError),
+    /// and wakes the waiters. Permits already handed out stay valid.
+    pub fn close(&self) {
+        self.queue.close();
+    }
+
+    /// Whether [`close`](Self::close) has been called.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.queue.word.is_closed()
+    }
+
+    #[inline]
+    fn turn_is_taken(&self) -> bool {
+        self.queue.word.available() == 0
+    }
+
+    #[inline]
+    fn take_as_arrival(&self, permits: usize) -> Result<(), TryAcquireError> {
+        if self.is_closed() {
+            return Err(TryAcquireError::Closed);
+        }
+        let someone_waits = || self.turn_is_taken();
+        if permits == 0 || (self.state).take_as_arrival(permits, self.max_overtakes, someone_waits)
+        {
+            return Ok(());
+        }
+        Err(TryAcquireError::NoPermits)
+    }
+
+    /// Adds `permits`, and passes the turn to the queue if it is parked (B3).
+    #[inline]
+    #[track_caller]
+    fn release(&self, permits: usize) {
+        match self.state.add(permits) {
+            Some(Turn::WithCaller) => self.queue.pass_on(1),
+            Some(Turn::Elsewhere) => {}
+            None => overflowed(),
+        }
+    }
+}
+
+impl fmt::Debug for BargingSemaphore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BargingSemaphore")
+            .field("permits", &self.available_permits())
+            .field("queued", &self.queued())
+            .field("max_overtakes", &self.max_overtakes)
+            .field("closed", &self.is_closed())
+            .finish()
+    }
+}
