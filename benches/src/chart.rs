@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use crate::race::Outcome;
+use crate::semaphore::PREFIX;
 
 const BAR_HEIGHT: usize = 15;
 const GROUP_HEIGHT: usize = 3 * BAR_HEIGHT + 16;
@@ -35,7 +36,7 @@ fn draw_race(svg: &mut String, outcome: &Outcome, top: usize) -> std::fmt::Resul
         svg,
         "<text x='10' y='{}'>{}</text>",
         top + 11,
-        outcome.title
+        outcome.title.trim_start_matches(PREFIX)
     )?;
     for (index, (bar, colour)) in bars
         .iter()

@@ -57,6 +57,28 @@ contender!(
 contender!("mutex and queue", crate::baseline::Semaphore, fair: true, Self::new, Self::acquire);
 contender!("saa", saa::Semaphore, fair: true, Self::with_permits, saa_acquire);
 
+/// anysem's barging semaphore with a bound of `N`.
+pub(crate) struct Barging<const N: usize>(anysem::BargingSemaphore);
+
+macro_rules! barging_contenders {
+    ($($name:literal => $bound:literal),*) => {$(
+        contender!(
+            $name, Barging<$bound>, fair: false,
+            |permits| Self(anysem::BargingSemaphore::new(permits, $bound)),
+            |this: &'static Self| this.0.acquire()
+        );
+    )*};
+}
+
+barging_contenders!(
+    "barging, bound 0" => 0,
+    "barging, bound 1" => 1,
+    "barging, bound 4" => 4,
+    "barging, bound 16" => 16,
+    "barging, bound 64" => 64,
+    "barging, bound 255" => 255
+);
+
 /// saa has no guard of its own.
 struct SaaPermit(&'static saa::Semaphore);
 
@@ -95,6 +117,17 @@ macro_rules! each_contender {
     };
 }
 pub(crate) use each_contender;
+
+/// As `each_contender`, with `$S` as the barging semaphore at each bound, lowest first.
+macro_rules! each_bound {
+    (|$S:ident| $expression:expr) => {{
+        use crate::contender::Barging;
+        each_contender!(|$S| $expression;
+            Barging<0>, Barging<1>, Barging<4>, Barging<16>, Barging<64>, Barging<255>
+        )
+    }};
+}
+pub(crate) use each_bound;
 
 /// Polls with a waker that costs nothing, so that only the semaphore is timed.
 #[inline]

@@ -10,7 +10,7 @@ use crate::contender::{poll, ready};
 use crate::race::{Track, median, nanoseconds_each, timed};
 
 pub(crate) fn run(track: &mut Track) {
-    if !track.starts("Growth, ns an operation: queue, cancel in random order, grant") {
+    if !track.starts("Semaphore growth, ns an operation: queue, cancel in random order, grant") {
         return;
     }
     for levels in [1, 256] {

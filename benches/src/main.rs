@@ -1,5 +1,6 @@
 //! Races anysem against its peers, rounds interleaved, and prints medians and ratios.
 
+mod barging;
 mod baseline;
 mod chart;
 mod contender;
@@ -34,6 +35,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut track = Track::new(quick, filter);
     let semaphores = semaphore::run(&mut track);
+    barging::run(&mut track);
     patterns::run(&mut track);
     growth::run(&mut track);
     waits::run(&mut track);

@@ -6,11 +6,62 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
 
-use crate::contender::{Contender, each_contender, poll, ready, yield_now};
+use crate::contender::{Barging, Contender, each_contender, poll, ready, yield_now};
 use crate::executor::Executor;
 use crate::race::{Entrant, Outcome, Track, timed};
 
 pub(crate) const TASKS: usize = 64;
+pub(crate) const TASK_OPERATIONS: usize = 128_000;
+/// Starts each title, so that one word picks all the semaphores' figures.
+pub(crate) const PREFIX: &str = "Semaphore: ";
+
+/// What the tasks of an executor race share, and whether each yields while it holds a permit.
+#[derive(Clone, Copy)]
+pub(crate) struct Load {
+    pub(crate) permits: usize,
+    yields: bool,
+}
+
+impl Load {
+    pub(crate) const YIELDING: Self = Self {
+        permits: 4,
+        yields: true,
+    };
+    pub(crate) const NOT_YIELDING: Self = Self {
+        permits: 1,
+        yields: false,
+    };
+
+    pub(crate) fn yields_in(self, round: usize) -> bool {
+        // Without a first yield, each task could finish before the next had started.
+        self.yields || round == 0
+    }
+}
+
+pub(crate) fn executor_races() -> [(&'static str, Executor, Load); 4] {
+    [
+        (
+            "64 tasks, 4 permits: tokio, 1 thread",
+            Executor::tokio(1),
+            Load::YIELDING,
+        ),
+        (
+            "64 tasks, 4 permits: smol, 1 thread",
+            Executor::smol(),
+            Load::YIELDING,
+        ),
+        (
+            "64 tasks, 4 permits: tokio, 2 threads",
+            Executor::tokio(2),
+            Load::YIELDING,
+        ),
+        (
+            "64 tasks, 1 permit: tokio, 2 threads",
+            Executor::tokio(2),
+            Load::NOT_YIELDING,
+        ),
+    ]
+}
 
 /// One entrant for each semaphore, each running its own copy of `$work`.
 macro_rules! entrants {
@@ -24,12 +75,12 @@ macro_rules! entrants {
     }};
 }
 
-fn entrant<'a, S: Contender>(run: impl FnMut(usize) -> Duration + 'a) -> Entrant<'a> {
+pub(crate) fn entrant<'a, S: Contender>(run: impl FnMut(usize) -> Duration + 'a) -> Entrant<'a> {
     Entrant::new(S::NAME, run).fair(S::FAIR)
 }
 
 pub(crate) fn run(track: &mut Track) -> Vec<Outcome> {
-    let (tokio_1, tokio_2, smol_1) = (Executor::tokio(1), Executor::tokio(2), Executor::smol());
+    let executor_races = executor_races();
     let races = [
         (
             "Uncontended",
@@ -43,38 +94,28 @@ pub(crate) fn run(track: &mut Track) -> Vec<Outcome> {
         ),
         ("Hand-off, 64 waiters", 400_000, entrants!(hand_off())),
         ("Queue, then cancel", 400_000, entrants!(cancel())),
-        (
-            "64 tasks, 4 permits: tokio, 1 thread",
-            128_000,
-            entrants!(tasks(&tokio_1, 4, true)),
-        ),
-        (
-            "64 tasks, 4 permits: smol, 1 thread",
-            128_000,
-            entrants!(tasks(&smol_1, 4, true)),
-        ),
-        (
-            "64 tasks, 4 permits: tokio, 2 threads",
-            128_000,
-            entrants!(tasks(&tokio_2, 4, true)),
-        ),
-        (
-            "64 tasks, 1 permit: tokio, 2 threads",
-            128_000,
-            entrants!(tasks(&tokio_2, 1, false)),
-        ),
     ];
-    let outcomes =
-        races.map(|(title, operations, entrants)| track.race(title, operations, entrants));
-
-    if track.starts("Sizes in bytes: semaphore, acquire future") {
-        let sizes =
-            each_contender!(|S| (S::NAME, size_of::<S>(), size_of_val(&S::leaked(1).take())));
-        for (name, semaphore, future) in sizes {
-            println!("  {name:<24}{semaphore:>9}{future:>9}");
-        }
+    let mut outcomes = Vec::new();
+    let mut race = |title, operations, entrants| {
+        outcomes.extend(track.race(&format!("{PREFIX}{title}"), operations, entrants));
+    };
+    for (title, operations, entrants) in races {
+        race(title, operations, entrants);
     }
-    outcomes.into_iter().flatten().collect()
+    for (title, executor, load) in &executor_races {
+        race(title, TASK_OPERATIONS, entrants!(tasks(executor, *load)));
+    }
+
+    if track.starts("Semaphore: bytes in it, and in its acquire future") {
+        each_contender!(|S| print_sizes::<S>());
+        print_sizes::<Barging<16>>();
+    }
+    outcomes
+}
+
+fn print_sizes<S: Contender>() {
+    let future = size_of_val(&S::leaked(1).take());
+    println!("  {:<24}{:>9}{future:>9}", S::NAME, size_of::<S>());
 }
 
 fn acquire_and_drop<S: Contender>(semaphore: &'static S, times: usize) {
@@ -136,18 +177,12 @@ fn cancel<S: Contender>(operations: usize) -> Duration {
     })
 }
 
-fn tasks<S: Contender>(
-    operations: usize,
-    executor: &Executor,
-    permits: usize,
-    yields: bool,
-) -> Duration {
-    let semaphore = S::leaked(permits);
+pub(crate) fn tasks<S: Contender>(operations: usize, executor: &Executor, load: Load) -> Duration {
+    let semaphore = S::leaked(load.permits);
     let task = || async move {
         for round in 0..operations / TASKS {
             let _permit = semaphore.take().await;
-            // Without a first yield, each task could finish before the next had started.
-            if yields || round == 0 {
+            if load.yields_in(round) {
                 yield_now().await;
             }
         }
