@@ -33,16 +33,6 @@ pub struct Tokio;
 ///
 /// It suits any future that gives a guard: an acquire, a lock or a pool's slot.
 ///
-/// ```
-/// use anysem::Semaphore;
-/// use anysem_tokio::cooperative;
-///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), anysem::AcquireError> {
-/// let semaphore = Semaphore::new(1);
-/// let permit = cooperative(semaphore.acquire()).await?;
-/// # drop(permit); Ok(()) }
-/// ```
-///
 /// # Fairness
 ///
 /// The acquire takes its place in line on the first poll, even if the budget is spent. The task
@@ -51,9 +41,59 @@ pub struct Tokio;
 /// # Cancel safety
 ///
 /// Dropping it during that yield drops the output. That is harmless for a guard, but would lose a
-/// message, so do not wrap a receive in it.
+/// message, so wrap a receive in [`cooperative_recv`] instead.
+///
+/// # Acquire in a loop without holding up other tasks
+///
+/// ```
+/// use anysem::Semaphore;
+/// use anysem_tokio::cooperative;
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let semaphore = Semaphore::new(1);
+///     for _ in 0..1000 {
+///         let _permit = cooperative(semaphore.acquire()).await.unwrap();
+///     }
+/// }
+/// ```
 pub async fn cooperative<F: Future>(acquire: F) -> F::Output {
     let guard = acquire.await;
     tokio::task::coop::consume_budget().await;
     guard
+}
+
+/// Charges a receive to the task's [cooperative budget](tokio::task::coop), as tokio's own channel
+/// does, so that a loop over a channel that is never empty still lets other tasks run.
+///
+/// It suits any future whose output must not be lost: a `recv`, or a stream's `next`.
+///
+/// # Fairness
+///
+/// If the budget is spent, the task yields first, and the receive joins the line afterwards.
+///
+/// # Cancel safety
+///
+/// As safe as `receive` itself: its output is returned in the poll that produces it.
+///
+/// # Drain a channel without holding up other tasks
+///
+/// ```
+/// use anysem_tokio::cooperative_recv;
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let (sender, receiver) = anysem::channel::unbounded();
+///     (1..=1000).for_each(|number| sender.send(number).unwrap());
+///     drop(sender);
+///
+///     let mut sum = 0;
+///     while let Some(number) = cooperative_recv(receiver.recv()).await {
+///         sum += number;
+///     }
+///     assert_eq!(sum, 500_500);
+/// }
+/// ```
+pub async fn cooperative_recv<F: Future>(receive: F) -> F::Output {
+    tokio::task::coop::cooperative(receive).await
 }

@@ -78,9 +78,11 @@ pub use timeout::{TimedOut, Timeout, timeout};
 cfg_arc! {
     mod batches;
     pub mod channel;
+    mod finally;
     pub mod limiter;
     mod many;
     mod serial_queue;
+    mod shrink;
 
     pub use anysem_core::{
         AcquireOwned, BargingAcquireOwned, OwnedBargingPermit, LockOwned, OwnedMutexGuard, OwnedRequest, OwnedSemaphorePermit,

@@ -3,6 +3,8 @@
 use core::error::Error;
 use core::fmt;
 
+use anysem_core::TryAcquireError;
+
 const CLOSED: &str = "the channel is closed";
 
 /// The channel is closed. Holds the value that was not sent.
@@ -24,7 +26,7 @@ impl<T> fmt::Display for SendError<T> {
 
 impl<T> Error for SendError<T> {}
 
-/// Why [`try_send`](super::Sender::try_send) failed. Holds the value that was not sent.
+/// Why [`try_send`](super::Sender::try_send) or a `try_reserve` failed. Holds what the call was given.
 // Exhaustive on purpose, like `TryRecvError`: callers match on both cases.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TrySendError<T> {
@@ -35,6 +37,13 @@ pub enum TrySendError<T> {
 }
 
 impl<T> TrySendError<T> {
+    pub(super) fn new(cause: TryAcquireError, value: T) -> Self {
+        match cause {
+            TryAcquireError::NoPermits => Self::Full(value),
+            TryAcquireError::Closed => Self::Closed(value),
+        }
+    }
+
     /// The value that was not sent.
     pub fn into_inner(self) -> T {
         let (Self::Full(value) | Self::Closed(value)) = self;
@@ -61,6 +70,27 @@ impl<T> fmt::Display for TrySendError<T> {
 }
 
 impl<T> Error for TrySendError<T> {}
+
+/// The channel or the [`PollSender`](super::PollSender) is closed.
+pub struct PollSendError<T>(pub(super) Option<T>);
+
+impl<T> PollSendError<T> {
+    /// The value that was not sent, if the error came from
+    /// [`send_item`](super::PollSender::send_item).
+    pub fn into_inner(self) -> Option<T> {
+        self.0
+    }
+}
+
+opaque_debug!(PollSendError<T>);
+
+impl<T> fmt::Display for PollSendError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(CLOSED)
+    }
+}
+
+impl<T> Error for PollSendError<T> {}
 
 /// Why [`try_recv`](super::Receiver::try_recv) gave no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

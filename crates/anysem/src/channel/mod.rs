@@ -3,39 +3,48 @@
 //! Each value goes to one receiver. The channel closes when either side calls `close`, or when the
 //! last sender or the last receiver is dropped. Values sent before that can still be received.
 //!
+//! # Hand jobs to a worker, and slow the producer down
+//!
 //! ```
 //! use anysem::channel;
 //!
-//! # anysem_testkit::Executor::new().block_on(async {
-//! let (sender, receiver) = channel::bounded(2);
-//! sender.send("a").await.unwrap();
-//! sender.send("b").await.unwrap();
-//! drop(sender);
+//! #[tokio::main(flavor = "current_thread")]
+//! async fn main() {
+//!     let (sender, receiver) = channel::bounded(8);
+//!     let worker = tokio::spawn(async move {
+//!         let mut sum = 0;
+//!         while let Some(number) = receiver.recv().await {
+//!             sum += number;
+//!         }
+//!         sum
+//!     });
 //!
-//! assert_eq!(receiver.recv().await, Some("a"));
-//! assert_eq!(receiver.recv().await, Some("b"));
-//! assert_eq!(receiver.recv().await, None);
-//! # });
+//!     for number in 1..=100 {
+//!         sender.send(number).await.unwrap(); // waits while 8 are buffered
+//!     }
+//!     drop(sender); // closes the channel, which ends the worker's loop
+//!     assert_eq!(worker.await.unwrap(), 5050);
+//! }
 //! ```
 
-/// What every end of a channel can do, through the `Handle` in its field `$handle`.
+/// What every end of a channel can do, through the `Endpoint` in its field `$endpoint`.
 macro_rules! impl_channel_end {
-    ($end:ident, $handle:tt) => {
+    ($end:ident, $endpoint:tt) => {
         impl<T> $end<T> {
             /// Refuses further values, those of waiting senders included. Receivers get what was
             /// already sent, and then `None`.
             pub fn close(&self) {
-                self.$handle.close();
+                self.$endpoint.close();
             }
 
             /// Whether the channel refuses further values. It may still hold some.
             pub fn is_closed(&self) -> bool {
-                self.$handle.is_closed()
+                self.$endpoint.is_closed()
             }
 
             /// How many values have been sent and not yet received.
             pub fn len(&self) -> usize {
-                self.$handle.len()
+                self.$endpoint.len()
             }
 
             /// Whether every value sent has been received.
@@ -46,30 +55,42 @@ macro_rules! impl_channel_end {
 
         impl<T> core::fmt::Debug for $end<T> {
             fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-                self.$handle.describe(stringify!($end), f)
+                self.$endpoint.describe(stringify!($end), f)
             }
         }
     };
 }
 
 mod error;
-mod place;
+mod poll_sender;
 mod receiver;
+mod reservation;
 mod sender;
 mod shared;
+mod waiter;
 
 use anysem_core::Semaphore;
 
-pub use error::{SendError, TryRecvError, TrySendError};
+pub use error::{PollSendError, SendError, TryRecvError, TrySendError};
+pub use poll_sender::PollSender;
 pub use receiver::Receiver;
-pub use sender::{Reservation, Sender, UnboundedSender};
+pub use reservation::{OwnedReservation, Reservation};
+pub use sender::{Sender, UnboundedSender};
 
 /// A channel that holds up to `capacity` values, and makes senders wait for room. Memory is taken
-/// as it fills.
+/// as it fills, and given back as it empties.
 ///
 /// # Panics
 ///
 /// If `capacity` is zero or above [`Semaphore::MAX_PERMITS`].
+///
+/// # Refuse values once the buffer is full
+///
+/// ```
+/// let (sender, _receiver) = anysem::channel::bounded(1);
+/// assert!(sender.try_send("fits").is_ok());
+/// assert!(sender.try_send("does not").is_err());
+/// ```
 #[track_caller]
 pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
     assert!(
@@ -80,7 +101,25 @@ pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
     (Sender(sending), Receiver::new(receiving))
 }
 
+/// [`bounded`] under tokio's name, so that `use anysem::channel as mpsc` ports a program.
+///
+/// # Panics
+///
+/// As for [`bounded`].
+#[track_caller]
+pub fn channel<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
+    bounded(capacity)
+}
+
 /// A channel that grows as needed, so sending never waits.
+///
+/// # Send from code that cannot wait
+///
+/// ```
+/// let (sender, receiver) = anysem::channel::unbounded();
+/// sender.send("event").unwrap();
+/// assert_eq!(receiver.try_recv(), Ok("event"));
+/// ```
 pub fn unbounded<T>() -> (UnboundedSender<T>, Receiver<T>) {
     let (sending, receiving) = shared::open(None);
     (UnboundedSender(sending), Receiver::new(receiving))

@@ -3,14 +3,16 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::pin::Pin;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll};
 
-use anysem_core::AcquireOwned;
+use anysem_core::{AcquireOwned, OwnedSemaphorePermit, SemaphorePermit};
 use futures_core::Stream;
 
 use super::TryRecvError;
-use super::place::Place;
-use super::shared::{Handle, Shared};
+use super::shared::{Endpoint, Shared};
+use super::waiter::Waiter;
 use crate::lock::Lock;
 
 /// The receiving side of a channel. Clones compete for the values.
@@ -20,22 +22,41 @@ use crate::lock::Lock;
 /// A stream is not told when a `next()` is dropped. So once it has returned `Pending`, this
 /// receiver stays in line, and a value is kept for it until it is used again or dropped. If other
 /// receivers should get that value instead, wait in [`recv`](Self::recv).
+///
+/// # Share the values among workers
+///
+/// ```
+/// use anysem::channel;
+/// use futures_util::StreamExt;
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let (sender, receiver) = channel::unbounded();
+///     let [first, second] = [receiver.clone(), receiver].map(|jobs| tokio::spawn(jobs.count()));
+///     (0..10).for_each(|job| sender.send(job).unwrap());
+///     drop(sender);
+///     assert_eq!(first.await.unwrap() + second.await.unwrap(), 10);
+/// }
+/// ```
 pub struct Receiver<T> {
     stream_wait: Lock<Option<StreamWait<T>>>,
-    handle: Handle<T>,
+    /// Spares a receive the lock on `stream_wait`. `Relaxed`: it is set only through `&mut self`.
+    may_have_stream_wait: AtomicBool,
+    endpoint: Endpoint<T>,
 }
 
 struct StreamWait<T> {
-    /// Before `place`, so that it is dropped first.
-    claim: Pin<Box<AcquireOwned>>,
-    place: Place<T, Arc<Shared<T>>>,
+    /// Before `waiter`, so that it is dropped first.
+    acquire: Pin<Box<AcquireOwned>>,
+    waiter: Waiter<T, Arc<Shared<T>>>,
 }
 
 impl<T> Receiver<T> {
-    pub(super) fn new(handle: Handle<T>) -> Self {
+    pub(super) fn new(endpoint: Endpoint<T>) -> Self {
         Self {
             stream_wait: Lock::new(None),
-            handle,
+            may_have_stream_wait: AtomicBool::new(false),
+            endpoint,
         }
     }
 
@@ -50,15 +71,59 @@ impl<T> Receiver<T> {
     ///
     /// A value leaves the channel only in the poll that returns it. If the future is dropped, the
     /// next receive gets the value.
+    ///
+    /// # Wait for a value, but not for ever
+    ///
+    /// ```
+    /// use anysem::{channel, timeout};
+    /// use anysem_tokio::Tokio;
+    /// use std::time::Duration;
+    ///
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let (sender, receiver) = channel::bounded(1);
+    ///     assert!(timeout(Tokio, Duration::from_secs(1), receiver.recv()).await.is_err());
+    ///     sender.send("late").await.unwrap();
+    ///     assert_eq!(receiver.recv().await, Some("late"));
+    /// }
+    /// ```
     pub async fn recv(&self) -> Option<T> {
-        if let Poll::Ready(next) = self.next_now_or_leave_line() {
+        if let Poll::Ready(next) = self.try_pop() {
             return next;
         }
-        let place = Place::new(&&*self.handle);
-        if let Ok(claim) = self.handle.values.acquire().await {
-            claim.forget();
+        let waiter = Waiter::new(&&*self.endpoint);
+        let permit = self.endpoint.values.acquire().await;
+        waiter.pop(permit.map(SemaphorePermit::forget))
+    }
+
+    /// Like [`recv`](Self::recv), for a thread that is not async. It parks the thread, so do not call
+    /// it in a task.
+    ///
+    /// # Serve tasks from a thread
+    ///
+    /// ```
+    /// use anysem::channel;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let (sender, receiver) = channel::bounded(1);
+    ///     let thread = std::thread::spawn(move || receiver.blocking_recv());
+    ///     sender.send("from a task").await.unwrap();
+    ///     assert_eq!(thread.join().unwrap(), Some("from a task"));
+    /// }
+    /// ```
+    #[cfg(feature = "std")]
+    pub fn blocking_recv(&self) -> Option<T> {
+        if let Poll::Ready(next) = self.try_pop() {
+            return next;
         }
-        place.pop()
+        let waiter = Waiter::new(&&*self.endpoint);
+        waiter.pop(
+            self.endpoint
+                .values
+                .blocking_acquire()
+                .map(SemaphorePermit::forget),
+        )
     }
 
     /// Takes the next value, if there is one that no waiting receiver is owed.
@@ -66,24 +131,62 @@ impl<T> Receiver<T> {
     /// # Errors
     ///
     /// If there is none, saying whether more may come.
+    ///
+    /// # Tell an empty channel from a closed one
+    ///
+    /// ```
+    /// use anysem::channel::{self, TryRecvError};
+    ///
+    /// let (sender, receiver) = channel::unbounded::<u8>();
+    /// assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
+    /// drop(sender);
+    /// assert_eq!(receiver.try_recv(), Err(TryRecvError::Closed));
+    /// ```
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        match self.next_now_or_leave_line() {
+        match self.try_pop() {
             Poll::Ready(next) => next.ok_or(TryRecvError::Closed),
             Poll::Pending => Err(TryRecvError::Empty),
         }
     }
 
-    /// Gives up a place that the stream left behind, or this receiver would wait behind itself.
-    fn next_now_or_leave_line(&self) -> Poll<Option<T>> {
-        let next = self.handle.try_pop();
-        if next.is_ready() {
-            return next;
-        }
-        let Some(wait) = self.stream_wait.with(Option::take) else {
+    /// Like [`recv`](Self::recv), for a `poll` function. The receiver's `Stream` calls this.
+    ///
+    /// # Cancel safety
+    ///
+    /// No value is lost, but the receiver [stays in line](Self#as-a-stream) after `Pending`.
+    pub fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        let mut wait = match self.take_stream_wait() {
+            Some(wait) => wait,
+            None => match self.endpoint.try_pop() {
+                Poll::Pending => StreamWait {
+                    waiter: Waiter::new(&self.endpoint.shared),
+                    acquire: Box::pin(Arc::clone(&self.endpoint.values).acquire_owned()),
+                },
+                next => return next,
+            },
+        };
+        let Poll::Ready(permit) = wait.acquire.as_mut().poll(cx) else {
+            self.stream_wait.with(|kept| *kept = Some(wait));
+            *self.may_have_stream_wait.get_mut() = true;
             return Poll::Pending;
         };
-        drop(wait);
-        self.handle.try_pop()
+        Poll::Ready(wait.waiter.pop(permit.map(OwnedSemaphorePermit::forget)))
+    }
+
+    /// First ends a wait that the stream left behind. Otherwise this receiver would wait behind
+    /// itself, or keep a second value from the others.
+    fn try_pop(&self) -> Poll<Option<T>> {
+        drop(self.take_stream_wait());
+        self.endpoint.try_pop()
+    }
+
+    fn take_stream_wait(&self) -> Option<StreamWait<T>> {
+        if !self.may_have_stream_wait.load(Relaxed) {
+            return None;
+        }
+        let wait = self.stream_wait.with(Option::take);
+        self.may_have_stream_wait.store(false, Relaxed);
+        wait
     }
 }
 
@@ -91,31 +194,14 @@ impl<T> Stream for Receiver<T> {
     type Item = T;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        let mut wait = match self.stream_wait.with(Option::take) {
-            Some(wait) => wait,
-            None => match self.handle.try_pop() {
-                Poll::Pending => StreamWait {
-                    place: Place::new(&self.handle.shared),
-                    claim: Box::pin(Arc::clone(&self.handle.values).acquire_owned()),
-                },
-                next => return next,
-            },
-        };
-        let Poll::Ready(claim) = wait.claim.as_mut().poll(cx) else {
-            self.stream_wait.with(|kept| *kept = Some(wait));
-            return Poll::Pending;
-        };
-        if let Ok(claim) = claim {
-            claim.forget();
-        }
-        Poll::Ready(wait.place.pop())
+        self.get_mut().poll_recv(cx)
     }
 }
 
 impl<T> Clone for Receiver<T> {
     fn clone(&self) -> Self {
-        Self::new(self.handle.clone())
+        Self::new(self.endpoint.clone())
     }
 }
 
-impl_channel_end!(Receiver, handle);
+impl_channel_end!(Receiver, endpoint);

@@ -1,14 +1,34 @@
 //! The sending side, bounded and unbounded.
 
-use core::fmt;
+use anysem_core::{AcquireError, SemaphorePermit};
 
-use anysem_core::{SemaphorePermit, TryAcquireError};
-
-use super::shared::Handle;
+use super::shared::Endpoint;
 use super::{SendError, TrySendError};
 
-/// The sending side of a [`bounded`](super::bounded) channel.
-pub struct Sender<T>(pub(super) Handle<T>);
+/// The sending side of a [`bounded`](super::bounded) channel. Clone it for each producer.
+///
+/// # Collect results from several tasks
+///
+/// ```
+/// use anysem::channel;
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let (sender, receiver) = channel::bounded(2);
+///     for id in 1..=3 {
+///         let sender = sender.clone();
+///         tokio::spawn(async move { sender.send(id * 10).await });
+///     }
+///     drop(sender);
+///
+///     let mut total = 0;
+///     while let Some(result) = receiver.recv().await {
+///         total += result;
+///     }
+///     assert_eq!(total, 60);
+/// }
+/// ```
+pub struct Sender<T>(pub(super) Endpoint<T>);
 
 impl<T> Sender<T> {
     /// Waits for room, then sends `value`.
@@ -25,11 +45,22 @@ impl<T> Sender<T> {
     ///
     /// If the future is dropped unfinished, nothing was sent and `value` is dropped with it. To
     /// keep the value, wait in [`reserve`](Self::reserve) instead.
+    ///
+    /// # Get a value back from a closed channel
+    ///
+    /// ```
+    /// use anysem::channel::{self, SendError};
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let (sender, receiver) = channel::bounded(1);
+    ///     assert_eq!(sender.send("first").await, Ok(()));
+    ///     drop(receiver);
+    ///     assert_eq!(sender.send("second").await, Err(SendError("second")));
+    /// }
+    /// ```
     pub async fn send(&self, value: T) -> Result<(), SendError<T>> {
-        match self.0.room.acquire().await {
-            Ok(room) => self.reservation(room).send(value),
-            Err(_) => Err(SendError(value)),
-        }
+        self.send_into(self.0.room.acquire().await, value)
     }
 
     /// Sends `value` if there is room now and no other sender is waiting for it.
@@ -37,61 +68,109 @@ impl<T> Sender<T> {
     /// # Errors
     ///
     /// Gives `value` back if the channel is full or closed.
+    ///
+    /// # Drop samples when the consumer falls behind
+    ///
+    /// ```
+    /// use anysem::channel;
+    ///
+    /// let (sender, _receiver) = channel::bounded(2);
+    /// let dropped = (0..5).filter(|&sample| sender.try_send(sample).is_err()).count();
+    /// assert_eq!(dropped, 3);
+    /// ```
     pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
         match self.0.room.try_acquire() {
-            Ok(room) => (self.reservation(room).send(value))
+            Ok(room) => (self.send_into(Ok(room), value))
                 .map_err(|SendError(value)| TrySendError::Closed(value)),
-            Err(TryAcquireError::NoPermits) => Err(TrySendError::Full(value)),
-            Err(TryAcquireError::Closed) => Err(TrySendError::Closed(value)),
+            Err(cause) => Err(TrySendError::new(cause, value)),
         }
     }
 
-    /// Waits in line with [`send`](Self::send) for room for one value.
+    /// Like [`send`](Self::send), for a thread that is not async. It parks the thread, so do not call
+    /// it in a task.
     ///
     /// # Errors
     ///
-    /// If the channel is closed, or closes during the wait.
+    /// Gives `value` back if the channel is closed, or closes during the wait.
+    ///
+    /// # Feed a task from a thread
+    ///
+    /// ```
+    /// use anysem::channel;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let (sender, receiver) = channel::bounded(1);
+    ///     std::thread::spawn(move || sender.blocking_send("from a thread"));
+    ///     assert_eq!(receiver.recv().await, Some("from a thread"));
+    /// }
+    /// ```
+    #[cfg(feature = "std")]
+    pub fn blocking_send(&self, value: T) -> Result<(), SendError<T>> {
+        self.send_into(self.0.room.blocking_acquire(), value)
+    }
+
+    /// How many more values could be sent now. Reserved room, and room that a waiting sender has
+    /// been given, does not count.
+    pub fn capacity(&self) -> usize {
+        self.0.room.available_permits()
+    }
+
+    /// The capacity that the channel was made with.
+    pub fn max_capacity(&self) -> usize {
+        self.0.capacity.expect("a `Sender`'s channel is bounded")
+    }
+
+    /// Waits until the channel is closed, for example because the last receiver was dropped.
     ///
     /// # Cancel safety
     ///
-    /// Dropping the future, or the reservation, passes the room on.
-    pub async fn reserve(&self) -> Result<Reservation<'_, T>, SendError<()>> {
-        let room = self.0.room.acquire().await.map_err(|_| SendError(()))?;
-        Ok(self.reservation(room))
-    }
-
-    fn reservation<'a>(&'a self, room: SemaphorePermit<'a>) -> Reservation<'a, T> {
-        Reservation { sender: self, room }
-    }
-}
-
-/// Room for one value, from [`Sender::reserve`].
-#[must_use = "dropping it gives the room back"]
-pub struct Reservation<'a, T> {
-    sender: &'a Sender<T>,
-    room: SemaphorePermit<'a>,
-}
-
-impl<T> Reservation<'_, T> {
-    /// Sends `value` without waiting.
+    /// Dropping the future affects nothing else.
     ///
-    /// # Errors
+    /// # Stop working when nobody wants the result
     ///
-    /// Gives `value` back if the channel has closed meanwhile.
-    pub fn send(self, value: T) -> Result<(), SendError<T>> {
-        self.room.forget();
-        self.sender.0.push(value)
+    /// ```
+    /// use anysem::channel;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let (sender, receiver) = channel::bounded::<u32>(1);
+    ///     let producer = tokio::spawn(async move {
+    ///         tokio::select! {
+    ///             result = std::future::pending() => sender.send(result).await.is_ok(),
+    ///             () = sender.closed() => false,
+    ///         }
+    ///     });
+    ///     drop(receiver);
+    ///     assert!(!producer.await.unwrap());
+    /// }
+    /// ```
+    pub async fn closed(&self) {
+        self.0.wait_closed().await;
     }
-}
 
-impl<T> fmt::Debug for Reservation<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Reservation").field(self.sender).finish()
+    fn send_into(
+        &self,
+        room: Result<SemaphorePermit<'_>, AcquireError>,
+        value: T,
+    ) -> Result<(), SendError<T>> {
+        match room.map(SemaphorePermit::forget) {
+            Ok(()) => self.0.push(value),
+            Err(_) => Err(SendError(value)),
+        }
     }
 }
 
 /// The sending side of an [`unbounded`](super::unbounded) channel.
-pub struct UnboundedSender<T>(pub(super) Handle<T>);
+///
+/// # Report from a callback
+///
+/// ```
+/// let (sender, receiver) = anysem::channel::unbounded();
+/// ["a", "b"].into_iter().for_each(|name| sender.send(name).unwrap());
+/// assert_eq!(receiver.len(), 2);
+/// ```
+pub struct UnboundedSender<T>(pub(super) Endpoint<T>);
 
 impl<T> UnboundedSender<T> {
     /// Sends `value` without waiting.
@@ -101,6 +180,15 @@ impl<T> UnboundedSender<T> {
     /// Gives `value` back if the channel is closed.
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         self.0.push(value)
+    }
+
+    /// Waits until the channel is closed, for example because the last receiver was dropped.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future affects nothing else.
+    pub async fn closed(&self) {
+        self.0.wait_closed().await;
     }
 }
 

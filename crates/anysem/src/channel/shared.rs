@@ -16,15 +16,19 @@ use core::{fmt, mem};
 use anysem_core::Semaphore;
 
 use super::SendError;
+use crate::finally::Finally;
 use crate::lock::Lock;
+use crate::shrink::shrink_if_sparse;
 
 pub(super) struct Shared<T> {
     buffer: Lock<Buffer<T>>,
     /// A permit for each value that is owed to a waiting receiver.
     pub(super) values: Arc<Semaphore>,
     /// A permit for each free place. An unbounded channel does not count them.
-    pub(super) room: Semaphore,
-    capacity: Option<usize>,
+    pub(super) room: Arc<Semaphore>,
+    /// Never has a permit, so an acquire ends only when the channel closes.
+    closed: Semaphore,
+    pub(super) capacity: Option<usize>,
 }
 
 struct Buffer<T> {
@@ -32,31 +36,37 @@ struct Buffer<T> {
     /// How many receivers are in line.
     waiting: usize,
     is_closed: bool,
-    /// How many handles each [`Side`] has.
-    handles: [usize; 2],
+    /// How many endpoints each [`Side`] has.
+    endpoints: [usize; 2],
 }
 
 impl<T> Buffer<T> {
     fn has_spare_value(&self) -> bool {
         self.values.len() > self.waiting
     }
+
+    fn pop(&mut self) -> Option<T> {
+        shrink_if_sparse(&mut self.values);
+        self.values.pop_front()
+    }
 }
 
-pub(super) fn open<T>(capacity: Option<usize>) -> (Handle<T>, Handle<T>) {
+pub(super) fn open<T>(capacity: Option<usize>) -> (Endpoint<T>, Endpoint<T>) {
     let shared = Arc::new(Shared {
         buffer: Lock::new(Buffer {
             values: VecDeque::new(),
             waiting: 0,
             is_closed: false,
-            handles: [0; 2],
+            endpoints: [0; 2],
         }),
         values: Arc::new(Semaphore::new(0)),
-        room: Semaphore::new(capacity.unwrap_or(0)),
+        room: Arc::new(Semaphore::new(capacity.unwrap_or(0))),
+        closed: Semaphore::new(0),
         capacity,
     });
     (
-        Handle::new(&shared, Side::Sending),
-        Handle::new(&shared, Side::Receiving),
+        Endpoint::new(&shared, Side::Sending),
+        Endpoint::new(&shared, Side::Receiving),
     )
 }
 
@@ -79,7 +89,7 @@ impl<T> Shared<T> {
     pub(super) fn try_pop(&self) -> Poll<Option<T>> {
         let next = self.buffer.with(|buffer| {
             if buffer.has_spare_value() || buffer.is_closed {
-                Poll::Ready(buffer.values.pop_front())
+                Poll::Ready(buffer.pop())
             } else {
                 Poll::Pending
             }
@@ -88,7 +98,7 @@ impl<T> Shared<T> {
     }
 
     /// Returns whether a value is there for the newcomer. If so, the caller adds its permit.
-    pub(super) fn join_line(&self) -> bool {
+    pub(super) fn add_waiter(&self) -> bool {
         self.buffer.with(|buffer| {
             let is_owed = buffer.has_spare_value();
             buffer.waiting += 1;
@@ -97,16 +107,16 @@ impl<T> Shared<T> {
     }
 
     /// The caller has used up a permit of `values`, or has seen it closed.
-    pub(super) fn leave_line_with_value(&self) -> Option<T> {
+    pub(super) fn remove_waiter_and_pop(&self) -> Option<T> {
         let value = self.buffer.with(|buffer| {
             buffer.waiting -= 1;
-            buffer.values.pop_front()
+            buffer.pop()
         });
         value.inspect(|_| self.make_room())
     }
 
     /// The caller has dropped its acquire of `values`.
-    pub(super) fn leave_line(&self) {
+    pub(super) fn remove_waiter(&self) {
         self.buffer.with(|buffer| {
             buffer.waiting -= 1;
             if buffer.has_spare_value() {
@@ -126,8 +136,14 @@ impl<T> Shared<T> {
     pub(super) fn close(&self) {
         // The buffer first: a receiver that sees `values` closed relies on nothing more arriving.
         self.buffer.with(|buffer| buffer.is_closed = true);
+        // A waker that panics on one side must not strand the other.
+        let _watchers = Finally(|| self.closed.close());
+        let _senders = Finally(|| self.room.close());
         self.values.close();
-        self.room.close();
+    }
+
+    pub(super) async fn wait_closed(&self) {
+        let _closed = self.closed.acquire().await;
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -146,16 +162,16 @@ enum Side {
 }
 
 /// A counted reference from one side. The last of either side closes the channel.
-pub(super) struct Handle<T> {
+pub(super) struct Endpoint<T> {
     pub(super) shared: Arc<Shared<T>>,
     side: Side,
 }
 
-impl<T> Handle<T> {
+impl<T> Endpoint<T> {
     fn new(shared: &Arc<Shared<T>>, side: Side) -> Self {
         shared
             .buffer
-            .with(|buffer| buffer.handles[side as usize] += 1);
+            .with(|buffer| buffer.endpoints[side as usize] += 1);
         Self {
             shared: Arc::clone(shared),
             side,
@@ -171,13 +187,13 @@ impl<T> Handle<T> {
     }
 }
 
-impl<T> Clone for Handle<T> {
+impl<T> Clone for Endpoint<T> {
     fn clone(&self) -> Self {
         Self::new(&self.shared, self.side)
     }
 }
 
-impl<T> Deref for Handle<T> {
+impl<T> Deref for Endpoint<T> {
     type Target = Shared<T>;
 
     fn deref(&self) -> &Shared<T> {
@@ -185,20 +201,22 @@ impl<T> Deref for Handle<T> {
     }
 }
 
-impl<T> Drop for Handle<T> {
+impl<T> Drop for Endpoint<T> {
     fn drop(&mut self) {
         let was_last = self.buffer.with(|buffer| {
-            let handles = &mut buffer.handles[self.side as usize];
-            *handles -= 1;
-            *handles == 0
+            let endpoints = &mut buffer.endpoints[self.side as usize];
+            *endpoints -= 1;
+            *endpoints == 0
         });
         if !was_last {
             return;
         }
+        let _even_if_a_waker_panics = Finally(|| {
+            if self.side == Side::Receiving {
+                // Nobody can receive these now, and one may hold the sender of an awaited reply.
+                drop(self.buffer.with(|buffer| mem::take(&mut buffer.values)));
+            }
+        });
         self.close();
-        if self.side == Side::Receiving {
-            // Nobody can receive these now, and one may hold the sender of a reply that is awaited.
-            drop(self.buffer.with(|buffer| mem::take(&mut buffer.values)));
-        }
     }
 }

@@ -1,13 +1,16 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll::{Pending, Ready};
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
+use allocation_counter::measure;
 use anysem::channel::{self, SendError, TryRecvError, TrySendError};
 use anysem::{Spawn, Timer, timeout};
 use anysem_testkit::{CountingWaker, Executor, ms};
 use fastrand::Rng;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 
 #[test]
 fn a_dropped_receive_leaves_its_value_to_the_next() {
@@ -50,6 +53,89 @@ fn a_dropped_next_leaves_its_value_to_any_later_use_of_that_receiver() {
         };
         assert_eq!(got, Ready(Some(2)), "{way}");
     }
+}
+
+#[test]
+fn a_receiver_whose_next_was_dropped_keeps_no_second_value_from_the_others() {
+    for way in ["recv", "try_recv", "blocking_recv"] {
+        let (waker, (sender, mut a)) = (CountingWaker::new(), channel::unbounded());
+        let b = a.clone();
+        assert_eq!(waker.poll(pin!(a.next())), Pending);
+        sender.send(1).unwrap();
+        sender.send(2).unwrap();
+        let first = match way {
+            "recv" => Executor::new().block_on(a.recv()),
+            "try_recv" => a.try_recv().ok(),
+            _ => a.blocking_recv(),
+        };
+        assert_eq!((first, b.try_recv()), (Some(1), Ok(2)), "{way}");
+    }
+}
+
+#[test]
+fn the_memory_of_a_million_values_is_given_back_as_they_are_received() {
+    let (sender, receiver) = channel::unbounded();
+    let allocated = measure(|| {
+        (0..1_000_000_u64).for_each(|value| sender.send(value).unwrap());
+        assert!((0..999_990).all(|value| receiver.try_recv() == Ok(value)));
+    });
+    assert!(allocated.bytes_current <= 8 * 1024, "{allocated:?}");
+}
+
+#[test]
+fn a_waker_that_panics_in_a_close_strands_nobody() {
+    struct Panics;
+    impl Wake for Panics {
+        fn wake(self: Arc<Self>) {
+            panic!("a broken waker");
+        }
+    }
+    for broken in 0..3 {
+        let (sender, receiver) = channel::bounded::<()>(1);
+        let _room = sender.try_reserve().unwrap();
+        let mut waits = [
+            receiver.recv().map(drop).boxed(),
+            sender.reserve().map(drop).boxed(),
+            sender.closed().boxed(),
+        ];
+        let (sound, panics) = (CountingWaker::new(), Waker::from(Arc::new(Panics)));
+        for (index, wait) in waits.iter_mut().enumerate() {
+            let waker = if index == broken {
+                panics.clone()
+            } else {
+                sound.waker()
+            };
+            assert_eq!(wait.poll_unpin(&mut Context::from_waker(&waker)), Pending);
+        }
+        assert!(catch_unwind(AssertUnwindSafe(|| sender.close())).is_err());
+        assert_eq!(sound.wakes(), 2);
+        assert!(waits.into_iter().all(|wait| wait.now_or_never().is_some()));
+    }
+}
+
+#[test]
+fn closed_waits_for_the_last_receiver_and_takes_no_room() {
+    let (waker, (sender, receiver)) = (CountingWaker::new(), channel::bounded(1));
+    let mut closed = pin!(sender.closed());
+    assert_eq!(waker.poll(closed.as_mut()), Pending);
+    sender.try_send(1).unwrap();
+    assert_eq!((receiver.clone().try_recv(), waker.wakes()), (Ok(1), 0));
+    drop(receiver);
+    assert_eq!((waker.wakes(), waker.poll(closed)), (1, Ready(())));
+
+    let (unbounded, _) = channel::unbounded::<()>();
+    assert_eq!(waker.poll(pin!(unbounded.closed())), Ready(()));
+}
+
+#[test]
+fn threads_block_until_there_is_room_or_a_value_or_a_close() {
+    let (sender, receiver) = channel::bounded(1);
+    let producer =
+        std::thread::spawn(move || (0..).find_map(|value| sender.blocking_send(value).err()));
+    assert!((0..1000).all(|value| receiver.blocking_recv() == Some(value)));
+    receiver.close();
+    let SendError(refused) = producer.join().unwrap().unwrap();
+    assert!(std::iter::from_fn(|| receiver.blocking_recv()).eq(1000..refused));
 }
 
 #[test]

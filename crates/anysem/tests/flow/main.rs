@@ -2,6 +2,7 @@
 
 mod batches;
 mod channel;
+mod channel_reserve;
 mod rate;
 mod rate_properties;
 mod retry;

@@ -5,9 +5,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anysem::{Rate, RateLimiter, Semaphore, Spawn, Timer, timeout};
+use anysem::{Rate, RateLimiter, Semaphore, Spawn, Timer, channel, timeout};
 use anysem_testkit::{CountingWaker, ms, secs};
-use anysem_tokio::{Tokio, cooperative};
+use anysem_tokio::{Tokio, cooperative, cooperative_recv};
 use tokio::task::coop::{consume_budget, has_budget_remaining};
 
 use crate::Runtime;
@@ -42,6 +42,30 @@ async fn a_loop_over_free_permits_lets_other_tasks_run() {
     });
     let _closing = Tokio.spawn(async move { semaphore.close() });
     assert!(looping.await.is_err());
+}
+
+#[tokio::test]
+async fn a_loop_that_drains_a_channel_lets_other_tasks_run() {
+    let (sender, receiver) = channel::unbounded();
+    (0..10_000).for_each(|value| sender.send(value).unwrap());
+    let own = receiver.clone();
+    let left_when_it_ran = Tokio.spawn(async move { own.len() });
+    for value in 0..10_000 {
+        assert_eq!(cooperative_recv(receiver.recv()).await, Some(value));
+    }
+    assert!(left_when_it_ran.await > 9_000);
+}
+
+#[tokio::test]
+async fn a_receive_dropped_while_it_yields_loses_no_value() {
+    let (sender, receiver) = channel::unbounded();
+    sender.send(1).unwrap();
+    while has_budget_remaining() {
+        consume_budget().await;
+    }
+    let receive = cooperative_recv(receiver.recv());
+    assert!(CountingWaker::new().poll(pin!(receive)).is_pending());
+    assert_eq!(receiver.try_recv(), Ok(1));
 }
 
 #[tokio::test]

@@ -1,0 +1,158 @@
+//! Reserving and sending from a `poll` function.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::fmt;
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
+
+use anysem_core::{AcquireOwned, OwnedSemaphorePermit};
+
+use super::{PollSendError, Sender};
+
+/// A [`Sender`] for `poll` functions, such as a tower service's `poll_ready`. It has the calls of
+/// tokio-util's `PollSender`, but is not a `Sink`.
+///
+/// It allocates once, however often it waits. A clone has no reservation and no place in line.
+///
+/// # Wait for room in one call, and send in another
+///
+/// ```
+/// use anysem::channel::{self, PollSender};
+/// use std::future::poll_fn;
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let (sender, receiver) = channel::bounded(1);
+///     let mut sender = PollSender::new(sender);
+///     poll_fn(|cx| sender.poll_reserve(cx)).await.unwrap(); // in `poll_ready`
+///     sender.send_item("request").unwrap(); // in `call`
+///     assert_eq!(receiver.recv().await, Some("request"));
+/// }
+/// ```
+pub struct PollSender<T> {
+    acquire: Pin<Box<Option<AcquireOwned>>>,
+    reserved: Option<OwnedSemaphorePermit>,
+    /// After [`Self::close`], it is kept only until the reserved room is used or given up.
+    sender: Option<Sender<T>>,
+    is_closed: bool,
+}
+
+impl<T> PollSender<T> {
+    /// Wraps `sender`.
+    pub fn new(sender: Sender<T>) -> Self {
+        Self::with_sender(Some(sender))
+    }
+
+    fn with_sender(sender: Option<Sender<T>>) -> Self {
+        Self {
+            acquire: Box::pin(None),
+            reserved: None,
+            is_closed: sender.is_none(),
+            sender,
+        }
+    }
+
+    /// Waits in line for room for one value. It then stays ready until
+    /// [`send_item`](Self::send_item) uses that room.
+    ///
+    /// # Errors
+    ///
+    /// If the channel or this sender is closed.
+    ///
+    /// # Cancel safety
+    ///
+    /// The place in line, and then the room, is kept between calls. To give it up, call
+    /// [`abort_send`](Self::abort_send) or drop this sender.
+    pub fn poll_reserve(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), PollSendError<T>>> {
+        if self.reserved.is_some() {
+            return Poll::Ready(Ok(()));
+        }
+        if let (None, Some(sender)) = (&*self.acquire, &self.sender) {
+            let acquire = Arc::clone(&sender.0.room).acquire_owned();
+            self.acquire.set(Some(acquire));
+        }
+        if let Some(acquire) = self.acquire.as_mut().as_pin_mut() {
+            self.reserved = ready!(acquire.poll(cx)).ok();
+            self.acquire.set(None);
+        }
+        if self.reserved.is_none() {
+            self.close();
+            return Poll::Ready(Err(PollSendError(None)));
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Sends `value` into the room that [`poll_reserve`](Self::poll_reserve) took.
+    ///
+    /// # Errors
+    ///
+    /// Gives `value` back if the channel is closed, or if this sender was closed before it had room.
+    ///
+    /// # Panics
+    ///
+    /// If this sender is open and `poll_reserve` has not returned `Ready(Ok(()))` since the last send.
+    #[track_caller]
+    pub fn send_item(&mut self, value: T) -> Result<(), PollSendError<T>> {
+        let Some(sender) = &self.sender else {
+            return Err(PollSendError(Some(value)));
+        };
+        let room = self.reserved.take();
+        room.expect("`send_item` was called before `poll_reserve` was ready")
+            .forget();
+        let sent = sender.0.push(value);
+        self.drop_sender_if_closed();
+        sent.map_err(|error| PollSendError(Some(error.0)))
+    }
+
+    /// Gives up the room or the place in line. Returns whether there was either.
+    pub fn abort_send(&mut self) -> bool {
+        let had_either = self.acquire.is_some() | self.reserved.take().is_some();
+        self.acquire.set(None);
+        self.drop_sender_if_closed();
+        had_either
+    }
+
+    /// Reserves no more. Room that is already reserved can still be used.
+    ///
+    /// Unlike [`Sender::close`], this leaves the channel open for other senders.
+    pub fn close(&mut self) {
+        self.is_closed = true;
+        if self.reserved.is_none() {
+            self.abort_send();
+        }
+    }
+
+    /// Whether this sender was closed, or [`poll_reserve`](Self::poll_reserve) has found the channel
+    /// closed.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    /// The sender inside, unless this one [is closed](Self::is_closed).
+    pub fn get_ref(&self) -> Option<&Sender<T>> {
+        self.sender.as_ref().filter(|_| !self.is_closed)
+    }
+
+    fn drop_sender_if_closed(&mut self) {
+        if self.is_closed {
+            self.sender = None;
+        }
+    }
+}
+
+impl<T> Clone for PollSender<T> {
+    fn clone(&self) -> Self {
+        Self::with_sender(self.get_ref().cloned())
+    }
+}
+
+impl<T> fmt::Debug for PollSender<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PollSender")
+            .field("sender", &self.get_ref())
+            .field("is_waiting", &self.acquire.is_some())
+            .field("has_room", &self.reserved.is_some())
+            .finish()
+    }
+}

@@ -1,0 +1,167 @@
+//! Room that is taken before the value to put in it exists.
+
+use alloc::sync::Arc;
+use core::fmt;
+
+use anysem_core::{OwnedSemaphorePermit, SemaphorePermit};
+
+use super::{SendError, Sender, TrySendError};
+
+impl<T> Sender<T> {
+    /// Waits in line with [`send`](Self::send) for room for one value.
+    ///
+    /// # Errors
+    ///
+    /// If the channel is closed, or closes during the wait.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future, or the reservation, passes the room on.
+    ///
+    /// # Keep a value if there is no room in time
+    ///
+    /// ```
+    /// use anysem::{channel, timeout};
+    /// use anysem_tokio::Tokio;
+    /// use std::time::Duration;
+    ///
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let (sender, _receiver) = channel::bounded(1);
+    ///     let mut unsent = Vec::new();
+    ///     for report in ["first", "second"] {
+    ///         match timeout(Tokio, Duration::from_secs(1), sender.reserve()).await {
+    ///             Ok(Ok(room)) => room.send(report).unwrap(),
+    ///             _ => unsent.push(report),
+    ///         }
+    ///     }
+    ///     assert_eq!(unsent, ["second"]);
+    /// }
+    /// ```
+    pub async fn reserve(&self) -> Result<Reservation<'_, T>, SendError<()>> {
+        let room = self.0.room.acquire().await.map_err(|_| SendError(()))?;
+        Ok(Reservation { sender: self, room })
+    }
+
+    /// Takes room for one value, if there is some now and no other sender is waiting for it.
+    ///
+    /// # Errors
+    ///
+    /// If the channel is full or closed.
+    pub fn try_reserve(&self) -> Result<Reservation<'_, T>, TrySendError<()>> {
+        let room = self.0.room.try_acquire();
+        let room = room.map_err(|cause| TrySendError::new(cause, ()))?;
+        Ok(Reservation { sender: self, room })
+    }
+
+    /// Like [`reserve`](Self::reserve), but the reservation owns the sender, so it can move into a
+    /// spawned task.
+    ///
+    /// # Errors
+    ///
+    /// If the channel is closed, or closes during the wait.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future, or the reservation, passes the room on and drops the sender.
+    pub async fn reserve_owned(self) -> Result<OwnedReservation<T>, SendError<()>> {
+        let room = Arc::clone(&self.0.room).acquire_owned().await;
+        let room = room.map_err(|_| SendError(()))?;
+        Ok(OwnedReservation { room, sender: self })
+    }
+
+    /// Like [`try_reserve`](Self::try_reserve), but the reservation owns the sender.
+    ///
+    /// # Errors
+    ///
+    /// Gives the sender back if the channel is full or closed.
+    pub fn try_reserve_owned(self) -> Result<OwnedReservation<T>, TrySendError<Self>> {
+        match Arc::clone(&self.0.room).try_acquire_owned() {
+            Ok(room) => Ok(OwnedReservation { room, sender: self }),
+            Err(cause) => Err(TrySendError::new(cause, self)),
+        }
+    }
+}
+
+/// Room for one value, from [`Sender::reserve`] or [`Sender::try_reserve`].
+///
+/// # Build a value only if it fits
+///
+/// ```
+/// let (sender, receiver) = anysem::channel::bounded(1);
+/// if let Ok(room) = sender.try_reserve() {
+///     room.send("costly".repeat(2)).unwrap();
+/// }
+/// assert_eq!(receiver.len(), 1);
+/// ```
+#[must_use = "dropping it gives the room back"]
+pub struct Reservation<'a, T> {
+    sender: &'a Sender<T>,
+    room: SemaphorePermit<'a>,
+}
+
+impl<T> Reservation<'_, T> {
+    /// Sends `value` without waiting.
+    ///
+    /// # Errors
+    ///
+    /// Gives `value` back if the channel has closed meanwhile.
+    pub fn send(self, value: T) -> Result<(), SendError<T>> {
+        self.room.forget();
+        self.sender.0.push(value)
+    }
+}
+
+impl<T> fmt::Debug for Reservation<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Reservation").field(self.sender).finish()
+    }
+}
+
+/// A sender with room for one value, from [`Sender::reserve_owned`] or
+/// [`Sender::try_reserve_owned`].
+///
+/// # Start a task only when its result has room
+///
+/// ```
+/// use anysem::channel;
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let (sender, receiver) = channel::bounded(1);
+///     let room = sender.reserve_owned().await.unwrap();
+///     tokio::spawn(async move { room.send(6 * 7).is_ok() });
+///     assert_eq!(receiver.recv().await, Some(42));
+/// }
+/// ```
+#[must_use = "dropping it gives the room back"]
+pub struct OwnedReservation<T> {
+    room: OwnedSemaphorePermit,
+    sender: Sender<T>,
+}
+
+impl<T> OwnedReservation<T> {
+    /// Sends `value` without waiting, and returns the sender.
+    ///
+    /// # Errors
+    ///
+    /// Gives `value` back if the channel has closed meanwhile.
+    pub fn send(self, value: T) -> Result<Sender<T>, SendError<T>> {
+        self.room.forget();
+        self.sender.0.push(value)?;
+        Ok(self.sender)
+    }
+
+    /// Gives the room back unused, and returns the sender.
+    pub fn release(self) -> Sender<T> {
+        self.sender
+    }
+}
+
+impl<T> fmt::Debug for OwnedReservation<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("OwnedReservation")
+            .field(&self.sender)
+            .finish()
+    }
+}
