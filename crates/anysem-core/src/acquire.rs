@@ -41,7 +41,12 @@ impl<H: Handle> Acquiring<H> {
         cx: &mut Context<'_>,
     ) -> Poll<Result<Permit<H>, AcquireError>> {
         self.advance(Some(cx.waker()), |engine, waiter, trace| {
-            let waker = trace.waiting(&engine.resource, waiter.weight, waiter.priority, cx.waker());
+            let waker = trace.waiting(
+                &engine.resource,
+                waiter.weight(),
+                waiter.priority(),
+                cx.waker(),
+            );
             // SAFETY: `advance` passes this future's engine and pinned waiter, and `drop` keeps I4.
             unsafe { register(engine, waiter, &waker) }
         })
@@ -62,7 +67,7 @@ impl<H: Handle> Acquiring<H> {
         park: impl FnOnce(&Waiter),
     ) -> Poll<Result<Permit<H>, AcquireError>> {
         core::pin::pin!(self).advance(None, |engine, waiter, trace| {
-            trace.blocking(&engine.resource, waiter.weight, waiter.priority);
+            trace.blocking(&engine.resource, waiter.weight(), waiter.priority());
             // SAFETY: a future that could still be moved is new. It is pinned now, and `drop`
             // keeps I4.
             unsafe { engine.enqueue(waiter, WakeHandle::this_thread()) };
@@ -86,7 +91,7 @@ impl<H: Handle> Acquiring<H> {
         } = *unsafe { self.get_unchecked_mut() };
         let engine = handle.as_ref().expect(FINISHED).engine();
         let (result, queued) = match waiter.state() {
-            State::NEW if engine.word.try_take(waiter.weight).is_ok() => (Ok(()), false),
+            State::NEW if engine.word.try_take(waiter.weight()).is_ok() => (Ok(()), false),
             State::GRANTED => (outcome_once_settled(engine), true),
             _ => (ready!(wait(engine, waiter, trace)), true),
         };
@@ -96,14 +101,14 @@ impl<H: Handle> Acquiring<H> {
             unsafe { cancel(handle.engine(), waiter) };
         }
         Poll::Ready(
-            result.map(|()| Permit::new(handle, waiter.weight, queued).traced(trace, waker)),
+            result.map(|()| Permit::new(handle, waiter.weight(), queued).traced(trace, waker)),
         )
     }
 
     pub(crate) fn debug(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct(name)
-            .field("permits", &self.waiter.weight)
-            .field("priority", &self.waiter.priority)
+            .field("permits", &self.waiter.weight())
+            .field("priority", &self.waiter.priority())
             .finish_non_exhaustive()
     }
 }
@@ -183,7 +188,7 @@ impl<H: Handle> Drop for Acquiring<H> {
 unsafe fn cancel(engine: &Engine, waiter: &Waiter) {
     // The grant may beat the removal, and then the removal may run a waker that panics.
     let _clean_up = Finally(|| match waiter.state() {
-        State::GRANTED => engine.add(waiter.weight),
+        State::GRANTED => engine.add(waiter.weight()),
         // SAFETY: a waiter that is still waiting by now has been removed.
         State::WAITING => drop(unsafe { waiter.take_wake_handle() }),
         _ => {}

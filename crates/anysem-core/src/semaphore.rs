@@ -39,8 +39,19 @@ use crate::{Acquire, Request, SemaphorePermit, TryAcquireError};
 /// The counter is lock-free. The waiter list takes arrivals and releases without blocking anyone,
 /// but a hand-off is late while the thread doing it is descheduled. Two calls may wait for that
 /// thread, because a waiter's memory is its future's: dropping a queued acquire, and polling it
-/// with a different waker. On bare metal the list is guarded by short critical sections instead,
-/// and nothing else waits.
+/// with a different waker. They park with `std`, and spin without it and on wasm. On bare metal, or
+/// with the feature `interrupt-safe`, short critical sections guard the list instead, and nothing
+/// else waits.
+///
+/// - **Interrupts and signal handlers** need `interrupt-safe` (bare metal has it without asking)
+///   and a critical section that masks them. Otherwise, dropping or polling a queued acquire in a
+///   handler can wait for ever for the code that it interrupted. Releasing, adding, closing and
+///   `try_acquire` never wait, but they run wakers, which must be safe to call from the handler.
+/// - **Real-time threads** get no priority inheritance. An urgent thread in one of those two calls
+///   waits for as long as the list's holder is kept off the CPU. If it spins on the holder's core,
+///   that is for ever. Use `interrupt-safe` with your RTOS's critical section.
+/// - **On wasm** the `blocking_*` calls are for worker threads. One that has to wait traps on a
+///   browser's main thread, and never returns in a module without threads.
 ///
 /// # Coming from tokio
 ///
@@ -70,6 +81,15 @@ cfg_arc! {
 
 impl Semaphore {
     /// The most permits that can be free, owed or requested: `usize::MAX >> 6`.
+    ///
+    /// | Pointer width | `MAX_PERMITS` | tokio's |
+    /// | --- | --- | --- |
+    /// | 16 bits | 1,023 | |
+    /// | 32 bits | 67,108,863 (2²⁶ − 1) | 2²⁹ − 1 |
+    /// | 64 bits | 2⁵⁸ − 1 | 2⁶¹ − 1 |
+    ///
+    /// So on a 32-bit target, wasm32 included, `Semaphore::new(64 << 20)` panics. To budget that
+    /// much memory, let a permit stand for a KiB.
     pub const MAX_PERMITS: usize = MAX_PERMITS;
 
     const_unless_loom! {

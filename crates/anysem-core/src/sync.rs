@@ -15,7 +15,11 @@ mod real {
     pub(crate) use core::sync::atomic;
     /// Atomics that are only loaded and stored. Chips without compare-and-swap have those, and
     /// `portable-atomic` would spend a critical section on each access.
+    #[cfg(not(target_arch = "msp430"))]
     pub(crate) use core::sync::atomic as load_store;
+    /// `core` has no atomics at all here.
+    #[cfg(target_arch = "msp430")]
+    pub(crate) use portable_atomic as load_store;
     #[cfg(feature = "portable-atomic")]
     pub(crate) use portable_atomic as atomic;
 
@@ -33,6 +37,45 @@ mod real {
 
         pub(crate) fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
             write(self.0.get())
+        }
+    }
+}
+
+/// A field that is not in a cell. Under loom each use counts as a read and its drop as a write, so
+/// that a use after free is reported as a race.
+pub(crate) struct Tracked<T> {
+    value: T,
+    #[cfg(all(loom, feature = "loom"))]
+    alive: UnsafeCell<()>,
+}
+
+impl<T> Tracked<T> {
+    #[inline]
+    pub(crate) fn new(value: T) -> Self {
+        Self {
+            value,
+            #[cfg(all(loom, feature = "loom"))]
+            alive: UnsafeCell::new(()),
+        }
+    }
+}
+
+impl<T> core::ops::Deref for Tracked<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        #[cfg(all(loom, feature = "loom"))]
+        self.alive.with(|_| ());
+        &self.value
+    }
+}
+
+#[cfg(all(loom, feature = "loom"))]
+impl<T> Drop for Tracked<T> {
+    fn drop(&mut self) {
+        if !crate::unwind::is_unwinding() {
+            self.alive.with_mut(|_| ());
         }
     }
 }
@@ -64,19 +107,52 @@ pub(crate) mod thread {
     }
 }
 
-/// Without `std` there is nothing to park on, so parking spins.
-#[cfg(not(any(feature = "std", target_os = "none", feature = "critical-section")))]
-pub(crate) mod thread {
-    pub(crate) use core::hint::spin_loop as park;
+cfg_engine! {
+    masked {
+        #[cfg(not(all(loom, feature = "loom")))]
+        pub(crate) use critical_section::with as in_critical_section;
 
-    pub(crate) struct Thread;
+        /// The critical section of a chip with several cores: one lock for the whole program.
+        ///
+        /// Interrupts on one core are a subset of what threads do under it. Unlike the real one it
+        /// does not nest, so a waker that is run inside it and calls back in fails the model.
+        #[cfg(all(loom, feature = "loom"))]
+        pub(crate) fn in_critical_section<R>(work: impl FnOnce(()) -> R) -> R {
+            loom::lazy_static! {
+                static ref SECTION: loom::sync::Mutex<()> = loom::sync::Mutex::new(());
+            }
+            let _inside = SECTION.lock().unwrap();
+            work(())
+        }
 
-    impl Thread {
-        pub(crate) fn unpark(&self) {}
+        /// Without `std` nothing parks.
+        #[cfg(not(feature = "std"))]
+        pub(crate) mod thread {
+            pub(crate) enum Thread {}
+
+            impl Thread {
+                pub(crate) fn unpark(&self) {
+                    match *self {}
+                }
+            }
+        }
     }
+    threads {
+        /// Without `std` there is nothing to park on, so parking spins.
+        #[cfg(not(feature = "std"))]
+        pub(crate) mod thread {
+            pub(crate) use core::hint::spin_loop as park;
 
-    pub(crate) fn current() -> Thread {
-        Thread
+            pub(crate) struct Thread;
+
+            impl Thread {
+                pub(crate) fn unpark(&self) {}
+            }
+
+            pub(crate) fn current() -> Thread {
+                Thread
+            }
+        }
     }
 }
 

@@ -34,7 +34,8 @@
 //! | `alloc` | Everything else, on targets that have `Arc`. |
 //! | `tower` | A layer that limits requests in flight. Implies `std`. |
 //! | `tracing` | Events for retries, timeouts and refusals. Implies `alloc`. |
-//! | `critical-section` | Without `std`, locks with a critical section, so that interrupts may call in. Bare metal always does. |
+//! | `interrupt-safe` | Every lock is a [critical section](https://docs.rs/critical-section), whatever else is on, so that interrupts may call in. The program must link an implementation. |
+//! | `critical-section` | The same, but only while no crate turns `std` on. Also sets `portable-atomic` up. |
 //! | `portable-atomic` | Chips without compare-and-swap. Use it with `critical-section`, unless your HAL sets `portable-atomic` up. |
 //! | `loom` | With `--cfg loom`, lets your loom models see through anysem. |
 #![no_std]

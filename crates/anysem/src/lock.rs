@@ -20,38 +20,48 @@ macro_rules! define_lock {
     };
 }
 
-#[cfg(all(loom, feature = "loom"))]
-define_lock!(
-    loom::sync::Mutex<T>,
-    fn(value) loom::sync::Mutex::new(value),
-    |cell, work| work(&mut cell.lock().unwrap())
-);
+/// Defines the lock of the first arm whose condition holds.
+macro_rules! select_lock {
+    (else => $lock:tt) => {
+        define_lock! $lock;
+    };
+    ($condition:meta => $lock:tt $($rest:tt)*) => {
+        #[cfg($condition)]
+        define_lock! $lock;
+        #[cfg(not($condition))]
+        select_lock!($($rest)*);
+    };
+}
 
-#[cfg(all(feature = "std", not(all(loom, feature = "loom"))))]
-define_lock!(
-    parking_lot::Mutex<T>,
-    fn(value) parking_lot::Mutex::new(value),
-    |cell, work| work(&mut cell.lock())
-);
-
-#[cfg(all(
-    not(feature = "std"),
-    any(target_os = "none", feature = "critical-section")
-))]
-define_lock!(
-    critical_section::Mutex<core::cell::RefCell<T>>,
-    fn(value) critical_section::Mutex::new(core::cell::RefCell::new(value)),
-    |cell, work| critical_section::with(|section| work(&mut cell.borrow_ref_mut(section)))
-);
-
-#[cfg(not(any(feature = "std", target_os = "none", feature = "critical-section")))]
-define_lock!(
-    anysem_core::Mutex<T>,
-    fn(value) anysem_core::Mutex::new(value),
-    |cell, work| loop {
-        match cell.try_lock() {
-            Ok(mut guard) => break work(&mut guard),
-            Err(_) => core::hint::spin_loop(),
+select_lock! {
+    all(loom, feature = "loom") => (
+        loom::sync::Mutex<T>,
+        fn(value) loom::sync::Mutex::new(value),
+        |cell, work| work(&mut cell.lock().unwrap())
+    )
+    // The core's `cfg_engine!` has the same condition.
+    any(
+        feature = "interrupt-safe",
+        all(not(feature = "std"), any(target_os = "none", feature = "critical-section"))
+    ) => (
+        critical_section::Mutex<core::cell::RefCell<T>>,
+        fn(value) critical_section::Mutex::new(core::cell::RefCell::new(value)),
+        |cell, work| critical_section::with(|section| work(&mut cell.borrow_ref_mut(section)))
+    )
+    // On wasm a contended `parking_lot` lock panics, and a browser's main thread may not park.
+    all(feature = "std", not(target_family = "wasm")) => (
+        parking_lot::Mutex<T>,
+        fn(value) parking_lot::Mutex::new(value),
+        |cell, work| work(&mut cell.lock())
+    )
+    else => (
+        anysem_core::Mutex<T>,
+        fn(value) anysem_core::Mutex::new(value),
+        |cell, work| loop {
+            match cell.try_lock() {
+                Ok(mut guard) => break work(&mut guard),
+                Err(_) => core::hint::spin_loop(),
+            }
         }
-    }
-);
+    )
+}

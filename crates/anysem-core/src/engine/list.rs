@@ -9,8 +9,8 @@ use core::ops::Deref;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::WakeHandle;
 use super::waiter::{Link, State, Waiter};
+use super::wake_handle::WakeHandle;
 use super::word::Word;
 use crate::sync::load_store::AtomicUsize;
 use crate::sync::{Cell, const_unless_loom};
@@ -118,7 +118,7 @@ impl Held<'_> {
 
     #[inline]
     pub(super) fn head_weight(&self) -> Option<usize> {
-        Node::at(&self.0.root).map(|head| head.weight)
+        Node::at(&self.0.root).map(|head| head.weight())
     }
 
     /// What `word` owes the head, if anything.
@@ -159,28 +159,28 @@ impl Held<'_> {
         let mut place = &self.0.root;
         let mut depth = 0;
         while let Some(mut leader) = Node::at(place) {
-            if leader.priority == node.priority {
+            if leader.priority() == node.priority() {
                 Node::ring_neighbour(&leader.previous).link_to(node);
                 node.link_to(leader);
                 return;
             }
-            if leader.priority < node.priority {
+            if leader.priority() < node.priority() {
                 // The outranked ring moves down in its stead. It meets no equal there.
                 node.stand_at(place, leader.children());
                 (node, leader) = (leader, node);
             }
-            place = leader.child_towards(node.priority, depth);
+            place = leader.child_towards(node.priority(), depth);
             depth += 1;
         }
         node.stand_at(place, [None, None]);
     }
 
-    /// Does what a future asks for its waiter, unless that is settled: exchanges its wake handle for
-    /// `replacement`, or, if there is none, unlinks it. It then stays `WAITING` and keeps its wake handle.
+    /// Swaps the waiter's wake handle with `replacement`. With none, unlinks the waiter, which
+    /// stays `WAITING` and keeps its handle. Does nothing to a waiter that is settled.
     ///
     /// # Safety
     ///
-    /// The waiter was pushed on this list and not removed, and its future is inside `update_waiter`.
+    /// The waiter was pushed on this list and not removed, and its future is in `update_waiter`.
     #[inline(always)]
     pub(super) unsafe fn update_waiter(
         &mut self,
@@ -197,8 +197,8 @@ impl Held<'_> {
         }
         let mut place = &self.0.root;
         let mut depth = 0;
-        while let Some(leader) = Node::at(place).filter(|it| it.priority != node.priority) {
-            place = leader.child_towards(node.priority, depth);
+        while let Some(leader) = Node::at(place).filter(|it| it.priority() != node.priority()) {
+            place = leader.child_towards(node.priority(), depth);
             depth += 1;
         }
         self.unlink(node, place);

@@ -3,12 +3,12 @@
 //! An interrupt cannot wait for the code that it interrupted, so it must never find the list held.
 
 use core::sync::atomic::Ordering::Relaxed;
-use core::task::Waker;
 
 use super::list::Held;
 use super::word::{EnqueueResult, QUEUED, Word};
-use super::{Engine, State, Waiter};
-use crate::unwind::{self, on_unwind};
+use super::{Engine, State, Waiter, WakeHandle};
+use crate::sync::in_critical_section;
+use crate::unwind::on_unwind;
 
 /// Nobody finds the list held, so nothing is ever posted.
 pub(super) struct Inbox;
@@ -23,31 +23,14 @@ impl Inbox {
     }
 }
 
-/// What a waiter wakes: always a task.
-pub(crate) struct WakeHandle(Waker);
-
-impl From<Waker> for WakeHandle {
-    #[inline]
-    fn from(waker: Waker) -> Self {
-        Self(waker)
-    }
-}
-
-impl WakeHandle {
-    #[inline]
-    pub(super) fn will_wake(&self, waker: &Waker) -> bool {
-        self.0.will_wake(waker)
-    }
-}
-
 impl Engine {
     #[inline]
     fn with_list<R>(&self, work: impl FnOnce(&mut Held<'_>) -> R) -> R {
-        // SAFETY: the critical section is the lock (I3). It may nest, but no `work` comes back here.
-        critical_section::with(|_| work(&mut unsafe { self.list.assume_held() }))
+        // SAFETY: the critical section is the lock (I3). It may nest, but no `work` calls this.
+        in_critical_section(|_| work(&mut unsafe { self.list.assume_held() }))
     }
 
-    /// Queues `waiter`, unless it need not wait: then returns its outcome, for the caller to settle.
+    /// Queues `waiter`, unless it need not wait: then returns the outcome to settle it with.
     ///
     /// # Safety
     ///
@@ -55,7 +38,7 @@ impl Engine {
     #[inline]
     pub(super) unsafe fn link(&self, waiter: &Waiter) -> Option<State> {
         let outcome = self.with_list(|list| {
-            if let EnqueueResult::Settled(outcome) = self.word.take_or_queue(waiter.weight, 0) {
+            if let EnqueueResult::Settled(outcome) = self.word.take_or_queue(waiter.weight(), 0) {
                 return Some(outcome);
             }
             // SAFETY: the caller vouches for the waiter.
@@ -99,10 +82,10 @@ impl Engine {
     #[inline(never)]
     pub(super) fn serve(&self, mut word: Word) {
         while word.may_serve() {
-            let Some(WakeHandle(waker)) = self.with_list(|list| self.settle_head(list)) else {
+            let Some(wake_handle) = self.with_list(|list| self.settle_head(list)) else {
                 return;
             };
-            on_unwind(|| unwind::wake(waker), || self.serve(self.word.peek()));
+            on_unwind(|| wake_handle.wake(), || self.serve(self.word.peek()));
             word = self.word.peek();
         }
     }

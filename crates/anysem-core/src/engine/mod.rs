@@ -20,6 +20,9 @@
 //! The list is held in one of two ways: by setting `OWNED` (`threads/`), or inside a critical
 //! section (`masked.rs`, which uses neither `OWNED` nor `HAS_PENDING`).
 //!
+//! The *head* is the first waiter. It is *due* when the count covers its weight or the semaphore is
+//! closed. To *settle* a waiter is to store its outcome, after which its future may free it.
+//!
 //! # Invariants
 //!
 //! - **I1.** Every permit is in exactly one place: the count, a granted waiter, a guard, or the
@@ -28,47 +31,51 @@
 //! - **I2.** `QUEUED` is set before a waiter is linked or posted, and is clear again before the
 //!   last waiter learns that it has left. While it is set, only the list's holder hands out permits.
 //! - **I3.** One thread at a time holds the list, and only it touches the links.
-//! - **I4.** A waiter in the list or the inbox is pinned, alive and `Waiting`. Its future does not
+//! - **I4.** A waiter in the list or the inbox is pinned, alive and `WAITING`. Its future does not
 //!   end before it is settled or removed.
 //! - **I5.** Storing a waiter's outcome is the holder's last access to it.
-//! - **I6.** A `Waiting` waiter owns one wake handle. Whoever settles the waiter moves the wake handle out;
-//!   a future that removes it does so itself. It is overwritten only while the waiter's future is inside `update_waiter`.
+//! - **I6.** A `WAITING` waiter owns one wake handle. Whoever settles the waiter moves the handle
+//!   out; a future that removes its waiter does so itself. The handle is overwritten only while the
+//!   future is inside `update_waiter`.
 //! - **I7.** Whoever may have made the head due looks at the list afterwards, or finds it `OWNED`.
 //!   The owner leaves only by a compare-and-swap on the word that it judged the head by, and comes
 //!   back if the head was due.
-//! - **I8.** The owner spends and leaves only from a word without `HAS_PENDING`, so it has first linked
-//!   every acquire that has returned `Pending`.
+//! - **I8.** The owner spends and leaves only from a word without `HAS_PENDING`, so it has first
+//!   linked every acquire that has returned `Pending`.
 //! - **I9.** No waker is cloned, woken or dropped while the list is held.
 
 mod list;
 mod snapshot;
 mod waiter;
+mod wake_handle;
 mod word;
 
-#[cfg(any(
-    feature = "std",
-    not(any(target_os = "none", feature = "critical-section"))
-))]
-#[path = "threads/mod.rs"]
-mod access;
-#[cfg(not(any(
-    feature = "std",
-    not(any(target_os = "none", feature = "critical-section"))
-)))]
-#[path = "masked.rs"]
-mod access;
+cfg_engine! {
+    masked {
+        mod masked;
+        #[cfg(feature = "std")]
+        mod park;
+
+        use masked::Inbox;
+    }
+    threads {
+        mod park;
+        mod threads;
+
+        use threads::Inbox;
+    }
+}
 
 use core::cell::Cell;
 use core::panic::{RefUnwindSafe, UnwindSafe};
 
-pub(crate) use access::WakeHandle;
 pub(crate) use waiter::{State, Waiter};
+pub(crate) use wake_handle::WakeHandle;
 pub(crate) use word::MAX_PERMITS;
 
 use crate::diagnostics::{Kind, Resource};
 use crate::sync::const_unless_loom;
 use crate::unwind::{is_unwinding, on_unwind};
-use access::Inbox;
 use list::List;
 use word::{AtomicWord, Word};
 

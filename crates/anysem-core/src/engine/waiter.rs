@@ -6,9 +6,9 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::task::Waker;
 
-use super::WakeHandle;
+use super::wake_handle::WakeHandle;
 use crate::sync::load_store::AtomicU8;
-use crate::sync::{Cell, UnsafeCell};
+use crate::sync::{Cell, Tracked, UnsafeCell};
 
 /// Where a waiter is in its life. It only moves down this list.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,13 +27,14 @@ impl State {
 
 pub(super) type Link = Cell<Option<NonNull<Waiter>>>;
 
+/// Every field is a cell or is `Tracked`, so that loom sees each access.
 pub(crate) struct Waiter {
-    pub(crate) weight: usize,
-    pub(crate) priority: i8,
-    state: AtomicU8,
+    weight: Tracked<usize>,
+    priority: Tracked<i8>,
+    state: Tracked<AtomicU8>,
     /// Moving it out only reads it, so the future may compare wakers at the same time (I6).
     wake_handle: UnsafeCell<MaybeUninit<WakeHandle>>,
-    /// The ring of one priority. In the inbox, `next` links the stack.
+    /// The ring of one priority. In the inbox, `next` holds a packed address instead.
     pub(super) next: Link,
     pub(super) previous: Link,
     /// Lower priorities, if this waiter leads its ring.
@@ -42,8 +43,8 @@ pub(crate) struct Waiter {
     _pinned: PhantomPinned,
 }
 
-// SAFETY: the cells are used only under I3 and I6, whichever thread has the future, and a wake handle
-// is `Send`.
+// SAFETY: the cells are used only under I3 and I6, whichever thread has the future, and a wake
+// handle is `Send`.
 unsafe impl Send for Waiter {}
 // SAFETY: as above; outside the engine, a shared reference reaches only constants and `state`.
 unsafe impl Sync for Waiter {}
@@ -52,15 +53,25 @@ impl Waiter {
     #[inline]
     pub(crate) fn new(weight: usize, priority: i8) -> Self {
         Self {
-            weight,
-            priority,
-            state: AtomicU8::new(State::NEW.0),
+            weight: Tracked::new(weight),
+            priority: Tracked::new(priority),
+            state: Tracked::new(AtomicU8::new(State::NEW.0)),
             wake_handle: UnsafeCell::new(MaybeUninit::uninit()),
             next: Cell::new(None),
             previous: Cell::new(None),
             children: [Cell::new(None), Cell::new(None)],
             _pinned: PhantomPinned,
         }
+    }
+
+    #[inline]
+    pub(crate) fn weight(&self) -> usize {
+        *self.weight
+    }
+
+    #[inline]
+    pub(crate) fn priority(&self) -> i8 {
+        *self.priority
     }
 
     #[inline]
@@ -90,8 +101,8 @@ impl Waiter {
     /// The waiter was set waiting with a task's waker, and the caller is its future.
     #[inline]
     pub(crate) unsafe fn will_wake(&self, waker: &Waker) -> bool {
-        // SAFETY: the cell was filled, and is not written outside `update_waiter` (I6). The waker may have
-        // been moved out and spent by now, but only its two addresses are compared.
+        // SAFETY: the cell was filled, and is not written outside `update_waiter` (I6). The waker
+        // may have been moved out and spent by now, but only its two addresses are compared.
         self.wake_handle
             .with(|cell| unsafe { (*cell).assume_init_ref() }.will_wake(waker))
     }
@@ -108,9 +119,9 @@ impl Waiter {
 
     /// # Safety
     ///
-    /// The waiter is `WAITING`, the caller holds the list, and the future is inside `update_waiter`.
+    /// The waiter is `WAITING`, the caller holds the list, and the future is in `update_waiter`.
     pub(super) unsafe fn swap_wake_handle(&self, other: &mut WakeHandle) {
-        // SAFETY: by I6 the cell holds a wake handle. Only the list's holder and the future read it.
+        // SAFETY: by I6 the cell holds a handle. Only the list's holder and the future read it.
         self.wake_handle
             .with_mut(|cell| core::mem::swap(unsafe { (*cell).assume_init_mut() }, other));
     }

@@ -3,14 +3,14 @@
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::WakeHandle;
 use crate::engine::list::Held;
-use crate::engine::{State, Waiter};
-use crate::sync::atomic::{AtomicPtr, AtomicUsize};
-use crate::sync::const_unless_loom;
+use crate::engine::{State, Waiter, WakeHandle};
+use crate::sync::atomic::AtomicUsize;
+use crate::sync::{Tracked, const_unless_loom};
 
 pub(in crate::engine) struct Inbox {
-    newest: AtomicPtr<Waiter>,
+    /// The top of a [`NodeStack`].
+    newest: AtomicUsize,
     /// Waiters announced and not yet linked. Relaxed: `HAS_PENDING` carries it to the owner.
     arriving: AtomicUsize,
 }
@@ -18,7 +18,7 @@ pub(in crate::engine) struct Inbox {
 impl Inbox {
     const_unless_loom! {
         pub(in crate::engine) const fn new() -> Self {
-            Self { newest: AtomicPtr::new(ptr::null_mut()), arriving: AtomicUsize::new(0) }
+            Self { newest: AtomicUsize::new(EMPTY), arriving: AtomicUsize::new(0) }
         }
     }
 
@@ -33,14 +33,16 @@ impl Inbox {
 
     /// # Safety
     ///
-    /// `node` is an announced `WAITING` waiter or comes from [`UpdateRequest::as_node`], is posted
-    /// only once, and keeps I4 from now on.
-    pub(super) unsafe fn push(&self, node: NonNull<Waiter>) {
-        // Pairs with `drain`: publishes the node. The old top is only stored, never followed.
+    /// `node` is a new request or an announced `WAITING` waiter, is posted only once, and keeps I4
+    /// from now on.
+    pub(super) unsafe fn push(&self, node: Node) {
+        // Pairs with `drain`: publishes the node. By the time the exchange succeeds, the old top
+        // may have been freed and another node posted at its address. See `Node::pack`.
         let _ = self.newest.fetch_update(Release, Relaxed, |newest| {
-            // SAFETY: the node is alive, and not shared until the exchange succeeds.
-            unsafe { node.as_ref() }.next.set(NonNull::new(newest));
-            Some(node.as_ptr())
+            // The node is not shared until the exchange succeeds.
+            let mut stack = NodeStack(newest);
+            stack.push(node);
+            Some(stack.0)
         });
     }
 
@@ -48,66 +50,122 @@ impl Inbox {
     #[cold]
     pub(super) fn drain(&self, list: &mut Held<'_>, done: &mut NodeStack) {
         // Relaxed: `HAS_PENDING` has made visible every push that must be seen now.
-        if self.newest.load(Relaxed).is_null() {
+        if self.newest.load(Relaxed) == EMPTY {
             return;
         }
         // Pairs with `push`, also for nodes whose senders have yet to set `HAS_PENDING`.
-        let mut newest_first = NodeStack(NonNull::new(self.newest.swap(ptr::null_mut(), Acquire)));
+        let mut newest_first = NodeStack(self.newest.swap(EMPTY, Acquire));
         let mut oldest_first = NodeStack::default();
         while let Some(node) = newest_first.pop() {
             oldest_first.push(node);
         }
         while let Some(node) = oldest_first.pop() {
-            // SAFETY: nodes are alive (I4). Only an update request's has no weight, and it points at the
-            // whole request, whose waiter was linked or posted before it.
-            unsafe {
-                if node.as_ref().weight == 0 {
-                    node.cast::<UpdateRequest>().as_ref().run(list);
-                    done.push(node);
-                } else {
-                    list.push(node);
+            match node {
+                Node::Waiter(waiter) => {
+                    // SAFETY: a posted waiter is `WAITING`, keeps I4, and is now out of the inbox.
+                    unsafe { list.push(waiter) };
                     self.arriving.fetch_sub(1, Relaxed);
+                }
+                Node::Request(request) => {
+                    // SAFETY: it is alive (I4), and its waiter was linked or posted before it.
+                    unsafe { request.as_ref().run(list) };
+                    done.push(node);
                 }
             }
         }
     }
 }
 
-/// Nodes that one thread has taken from the inbox and not yet linked or settled.
-#[derive(Default)]
-pub(super) struct NodeStack(Option<NonNull<Waiter>>);
+/// An entry of the inbox. What it points at is alive until it is settled (I4).
+#[derive(Clone, Copy)]
+pub(super) enum Node {
+    Waiter(NonNull<Waiter>),
+    Request(NonNull<UpdateRequest>),
+}
 
-impl NodeStack {
-    fn push(&mut self, node: NonNull<Waiter>) {
-        // SAFETY: the node is alive (I4), and its link is this thread's.
-        unsafe { node.as_ref() }.next.set(self.0.replace(node));
+/// The packed form of no node.
+const EMPTY: usize = 0;
+/// Set in the packed form of a request. Alignment leaves this bit of an address clear.
+const IS_REQUEST: usize = 1;
+const _: () = assert!(align_of::<Waiter>() > IS_REQUEST);
+
+impl Node {
+    /// The node's address and kind.
+    ///
+    /// Not a pointer, because an exchange compares only addresses (the ABA problem): a sender could
+    /// link to a live node through a pointer that it had read from a freed one. An exposed address
+    /// gets its provenance in `unpack`, from the node that is there by then.
+    fn pack(self) -> usize {
+        match self {
+            Self::Waiter(waiter) => waiter.as_ptr().expose_provenance(),
+            Self::Request(request) => request.as_ptr().expose_provenance() | IS_REQUEST,
+        }
     }
 
     #[inline]
-    fn pop(&mut self) -> Option<NonNull<Waiter>> {
-        let node = self.0?;
+    fn unpack(packed: usize) -> Option<Self> {
+        if packed & IS_REQUEST == 0 {
+            NonNull::new(ptr::with_exposed_provenance_mut(packed)).map(Self::Waiter)
+        } else {
+            NonNull::new(ptr::with_exposed_provenance_mut(packed - IS_REQUEST)).map(Self::Request)
+        }
+    }
+
+    /// The waiter whose `next` links this node into a stack.
+    #[inline]
+    fn header(self) -> NonNull<Waiter> {
+        match self {
+            Self::Waiter(waiter) => waiter,
+            // SAFETY: the request is alive (I4).
+            Self::Request(request) => NonNull::from(&unsafe { request.as_ref() }.completion),
+        }
+    }
+}
+
+/// Nodes whose links belong to one thread. It holds the top one packed, and each holds the next.
+#[derive(Default)]
+pub(super) struct NodeStack(usize);
+
+impl NodeStack {
+    fn push(&mut self, node: Node) {
+        let below = NonNull::new(ptr::without_provenance_mut(self.0));
+        // SAFETY: the node is alive (I4), and its link is this thread's.
+        unsafe { node.header().as_ref() }.next.set(below);
+        self.0 = node.pack();
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Node> {
+        let node = Node::unpack(self.0)?;
         // SAFETY: as in `push`.
-        self.0 = unsafe { node.as_ref() }.next.get();
+        let below = unsafe { node.header().as_ref() }.next.get();
+        self.0 = below.map_or(EMPTY, |packed| packed.addr().get());
         Some(node)
     }
 
     /// Lets the senders of these requests go on.
     #[inline]
-    pub(super) fn dismiss(mut self) {
+    pub(super) fn dismiss(self) {
+        if self.0 != EMPTY {
+            self.dismiss_each();
+        }
+    }
+
+    #[cold]
+    fn dismiss_each(mut self) {
         while let Some(node) = self.pop() {
             // SAFETY: the node is waiting, and out of the inbox.
-            unsafe { Waiter::settle(node, State::DISMISSED) }.wake();
+            unsafe { Waiter::settle(node.header(), State::DISMISSED) }.wake();
         }
     }
 }
 
-/// A parked thread's request that the owner call [`Held::update_waiter`] for it.
-#[repr(C)]
+/// A waiting thread's request that the owner call [`Held::update_waiter`] for it.
 pub(super) struct UpdateRequest {
-    /// First, so that the request travels as a waiter. No real waiter has its weight, 0.
-    node: Waiter,
-    waiter: NonNull<Waiter>,
-    replacement: Option<NonNull<WakeHandle>>,
+    /// Settled once the request has been run. It is never linked into the list.
+    completion: Waiter,
+    waiter: Tracked<NonNull<Waiter>>,
+    replacement: Tracked<Option<NonNull<WakeHandle>>>,
 }
 
 impl UpdateRequest {
@@ -119,34 +177,33 @@ impl UpdateRequest {
         replacement: Option<&mut WakeHandle>,
         sender: WakeHandle,
     ) -> Self {
-        let node = Waiter::new(0, 0);
-        // SAFETY: the node is new, and this thread's.
-        unsafe { node.set_waiting(sender) };
+        let completion = Waiter::new(0, 0);
+        // SAFETY: that waiter is new, and this thread's.
+        unsafe { completion.set_waiting(sender) };
         Self {
-            node,
-            waiter: waiter.into(),
-            replacement: replacement.map(NonNull::from),
+            completion,
+            waiter: Tracked::new(waiter.into()),
+            replacement: Tracked::new(replacement.map(NonNull::from)),
         }
     }
 
-    pub(super) fn as_node(&self) -> NonNull<Waiter> {
-        NonNull::from(self).cast()
-    }
-
     pub(super) fn wait(&self) {
-        self.node.park_until_settled();
+        if cfg!(target_family = "wasm") {
+            // Parking traps on a browser's main thread, and nothing tells which thread this is.
+            while self.completion.state() == State::WAITING {
+                core::hint::spin_loop();
+            }
+        } else {
+            self.completion.park_until_settled();
+        }
     }
 
     /// # Safety
     ///
     /// Called once, after the request's waiter has been pushed on `list`.
     unsafe fn run(&self, list: &mut Held<'_>) {
-        // SAFETY: the sender stays inside `update_waiter`, away from `replacement`, until the node is settled.
-        unsafe {
-            list.update_waiter(
-                self.waiter,
-                self.replacement.map(|mut replacement| replacement.as_mut()),
-            )
-        };
+        // SAFETY: until the request is settled, its sender stays inside `update_waiter` and does
+        // not touch the replacement.
+        unsafe { list.update_waiter(*self.waiter, self.replacement.map(|mut it| it.as_mut())) };
     }
 }

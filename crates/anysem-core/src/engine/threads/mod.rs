@@ -6,32 +6,29 @@
 mod inbox;
 #[cfg(all(test, feature = "std", not(loom)))]
 mod tests;
-mod wake_handle;
 
-use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 pub(super) use inbox::Inbox;
-pub(crate) use wake_handle::WakeHandle;
 
 use super::list::Held;
 use super::word::{EnqueueResult, QUEUED, Word};
-use super::{Engine, State, Waiter, overflowed};
+use super::{Engine, State, Waiter, WakeHandle, overflowed};
 use crate::unwind::{Finally, on_unwind};
-use inbox::{NodeStack, UpdateRequest};
+use inbox::{Node, NodeStack, UpdateRequest};
 
 const OWNED: isize = 4;
 const HAS_PENDING: isize = 8;
 
 impl Engine {
-    /// Queues `waiter`, unless it need not wait: then returns its outcome, for the caller to settle.
+    /// Queues `waiter`, unless it need not wait: then returns the outcome to settle it with.
     ///
     /// # Safety
     ///
     /// The waiter has just been set waiting, and once queued it keeps I4 even if this panics.
     #[inline(always)]
     pub(super) unsafe fn link(&self, waiter: &Waiter) -> Option<State> {
-        match self.word.take_or_queue(waiter.weight, OWNED) {
+        match self.word.take_or_queue(waiter.weight(), OWNED) {
             EnqueueResult::Settled(outcome) => return Some(outcome),
             // SAFETY: this thread has just set `OWNED`; the caller vouches for the waiter.
             EnqueueResult::Queued(word) => unsafe {
@@ -51,13 +48,13 @@ impl Engine {
     #[cold]
     unsafe fn link_via_inbox(&self, waiter: &Waiter) {
         // `QUEUED` goes up before the waiter is posted: set afterwards, it could outlive a waiter
-        // that was served at once. The count of arrivals keeps it up meanwhile (I2), and `HAS_PENDING`
-        // stops an owner that has already read that count.
+        // that was served at once. The count of arrivals keeps it up meanwhile (I2), and
+        // `HAS_PENDING` stops an owner that has already read that count.
         self.inbox.announce();
         // Pairs with `drain_inbox`: publishes the count of arrivals.
         self.word.0.fetch_or(QUEUED | HAS_PENDING, Release);
         // SAFETY: the caller vouches for the waiter.
-        unsafe { self.post(waiter.into()) };
+        unsafe { self.post(Node::Waiter(waiter.into())) };
     }
 
     /// Posts a node, and sees to it that an owner reads it.
@@ -65,21 +62,21 @@ impl Engine {
     /// # Safety
     ///
     /// As for [`Inbox::push`].
-    unsafe fn post(&self, node: NonNull<Waiter>) {
+    unsafe fn post(&self, node: Node) {
         // SAFETY: passed on to the caller.
         unsafe { self.inbox.push(node) };
         // Pairs with `drain_inbox`: publishes the push.
         let before = Word(self.word.0.fetch_or(HAS_PENDING | OWNED, Release));
         if !before.has(OWNED) {
-            // SAFETY: this thread has just set `OWNED`. It has set `HAS_PENDING` too, so its first step is
-            // `drain_inbox`, which pairs with the last owner's `try_unlock`.
+            // SAFETY: this thread has just set `OWNED`. It has set `HAS_PENDING` too, so its first
+            // step is `drain_inbox`, which pairs with the last owner's `try_unlock`.
             unsafe { Owner::new(self, before.with(HAS_PENDING | OWNED, true)) }.hand_off(None);
         } else {
             back_off();
         }
     }
 
-    /// Calls [`Held::update_waiter`], and parks if another thread must do it.
+    /// Calls [`Held::update_waiter`], or has the owner call it and waits until it has.
     ///
     /// # Safety
     ///
@@ -115,7 +112,7 @@ impl Engine {
         let request = unsafe { UpdateRequest::new(waiter, replacement, thread) };
         let _until_done = Finally(|| request.wait());
         // SAFETY: the guard keeps the request in place until it is settled.
-        unsafe { self.post(request.as_node()) };
+        unsafe { self.post(Node::Request((&request).into())) };
     }
 
     /// Hands `permits` straight to the head if it wants just those, saving two atomic updates.

@@ -1,0 +1,25 @@
+//! Blocking a thread until a waiter is settled.
+
+use super::waiter::{State, Waiter};
+use super::wake_handle::WakeHandle;
+use crate::sync::thread;
+
+impl WakeHandle {
+    pub(crate) fn this_thread() -> Self {
+        Self::Thread(thread::current())
+    }
+}
+
+impl Waiter {
+    /// Blocks on a waiter whose wake handle is this thread.
+    pub(crate) fn park_until_settled(&self) {
+        if self.state() != State::WAITING {
+            return;
+        }
+        while self.state() == State::WAITING {
+            thread::park();
+        }
+        // Parking may have used up a wake-up meant for an executor further up this stack.
+        thread::current().unpark();
+    }
+}
