@@ -1,32 +1,17 @@
-//! The barging acquire: overtake if that is allowed, or else wait for the turn and then for permits.
+//! The barging acquire future: it overtakes if it may, and queues otherwise.
 
 use core::fmt;
+use core::mem::ManuallyDrop;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
 use super::permit::{PermitHandle, Pointer};
-use super::state::{MAX_PERMITS, Turn};
+use super::state::MAX_PERMITS;
+use super::wait::Wait;
 use super::{BargingPermit, BargingSemaphore};
-use crate::acquire::{Acquiring, FINISHED, acquire_future};
-use crate::engine::Engine;
-use crate::permit::{Handle, Permit};
-use crate::unwind::Finally;
+use crate::acquire::{FINISHED, acquire_future};
+use crate::permit::Permit;
 use crate::{AcquireError, TryAcquireError};
-
-/// The way to the queue, whose one permit is the turn.
-#[derive(Clone)]
-struct TurnHandle<S>(S);
-
-impl<S: Pointer> Handle for TurnHandle<S> {
-    #[inline]
-    fn engine(&self) -> &Engine {
-        &self.0.queue
-    }
-}
-
-/// The priorities in the queue: a head that goes back to sleep keeps its place (B1).
-const ARRIVAL: i8 = 0;
-const HEAD: i8 = 1;
 
 #[inline]
 #[track_caller]
@@ -53,10 +38,8 @@ pub(super) struct Barging<S: Pointer> {
     /// `None` once finished.
     semaphore: Option<S>,
     permits: usize,
-    /// Whether it has had the turn and gone back to sleep.
-    is_head: bool,
-    /// Its wait for the turn, once it has had to queue. Pinned.
-    wait: Option<Acquiring<TurnHandle<S>>>,
+    /// `Some` while queued. Pinned. Only `leave_queue` drops it, so that `drop` can be inlined.
+    wait: ManuallyDrop<Option<Wait<S>>>,
 }
 
 impl<S: Pointer> Barging<S> {
@@ -67,8 +50,7 @@ impl<S: Pointer> Barging<S> {
         Self {
             semaphore: Some(semaphore),
             permits,
-            is_head: false,
-            wait: None,
+            wait: ManuallyDrop::new(None),
         }
     }
 
@@ -77,99 +59,51 @@ impl<S: Pointer> Barging<S> {
         self.semaphore.is_none()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Permit<PermitHandle<S>>, AcquireError>> {
-        if self.wait.is_some() || self.semaphore().take_as_arrival(self.permits).is_err() {
-            return self.poll_queue(cx);
+        // SAFETY: `wait` is only ever pinned or overwritten in place, and `drop` empties it.
+        let this = unsafe { self.get_unchecked_mut() };
+        let semaphore = this.semaphore.as_ref().expect(FINISHED);
+        if this.wait.is_none() && semaphore.take_as_arrival(this.permits).is_ok() {
+            return Poll::Ready(Ok(this.finish()));
         }
-        Poll::Ready(Ok(self.finish()))
+        // SAFETY: as above.
+        unsafe { this.poll_queue(cx) }
     }
 
-    /// Joins the queue if need be, and takes the permits when it has the turn and they are free.
+    /// # Safety
+    ///
+    /// `self` is pinned.
     #[inline(never)]
-    fn poll_queue(
-        mut self: Pin<&mut Self>,
+    unsafe fn poll_queue(
+        &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Permit<PermitHandle<S>>, AcquireError>> {
+        let semaphore = self.semaphore.as_ref().expect(FINISHED);
         let is_first_poll = self.wait.is_none();
-        if is_first_poll {
-            self.as_mut().start_wait(ARRIVAL);
-        }
-        let turn = ready!(self.as_mut().poll_wait(cx))?;
-
-        let BargingSemaphore { state, queue, .. } = self.semaphore();
-        if let Some(whereabouts) = state.take_as_head(self.permits, queue.queued() > 0) {
-            // The guard comes first, because passing the turn on runs a waker, which may panic.
-            let permit = self.finish();
-            let_go(turn, whereabouts);
-            return Poll::Ready(Ok(permit));
-        }
-
-        // It has the only turn, so this wait is pending unless the semaphore is closed. If the
-        // permits have come meanwhile, letting go of the turn hands it straight back to this wait.
-        self.as_mut().start_wait(HEAD);
-        let _ = self.as_mut().poll_wait(cx)?;
-        let_go(
-            turn,
-            self.semaphore().state.park(self.permits, is_first_poll),
-        );
-        Poll::Pending
-    }
-
-    #[inline]
-    fn start_wait(mut self: Pin<&mut Self>, priority: i8) {
-        let handle = TurnHandle(self.semaphore.clone().expect(FINISHED));
-        let (_, is_head, mut wait) = self.as_mut().project();
-        *is_head = priority == HEAD;
-        wait.set(Some(Acquiring::new(handle, 1, priority)));
-    }
-
-    /// An error finishes this future.
-    #[inline]
-    fn poll_wait(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<Permit<TurnHandle<S>>, AcquireError>> {
-        let (semaphore, _, wait) = self.project();
-        let polled = wait.as_pin_mut().expect("it has queued").poll(cx);
-        if let Poll::Ready(Err(_)) = polled {
-            *semaphore = None;
-        }
-        polled
+        let wait = self.wait.get_or_insert_with(|| Wait::new(semaphore));
+        // SAFETY: the caller vouches for it.
+        let wait = unsafe { Pin::new_unchecked(wait) };
+        let result = ready!(wait.poll(cx, semaphore, self.permits, is_first_poll));
+        // The guard comes first, because leaving may wake the next waiter, whose waker may panic.
+        let permit = result.map(|()| self.finish());
+        self.semaphore = None;
+        self.leave_queue();
+        Poll::Ready(permit)
     }
 
     /// Guards the permits that it has taken.
     #[inline]
-    fn finish(self: Pin<&mut Self>) -> Permit<PermitHandle<S>> {
-        let permits = self.permits;
-        let (semaphore, ..) = self.project();
-        PermitHandle::guard(semaphore.take().expect(FINISHED), permits)
+    fn finish(&mut self) -> Permit<PermitHandle<S>> {
+        PermitHandle::guard(self.semaphore.take().expect(FINISHED), self.permits)
     }
 
-    #[inline]
-    fn semaphore(&self) -> &BargingSemaphore {
-        self.semaphore.as_deref().expect(FINISHED)
-    }
-
-    #[inline]
-    #[allow(clippy::type_complexity, reason = "these are the fields")]
-    fn project(
-        self: Pin<&mut Self>,
-    ) -> (
-        &mut Option<S>,
-        &mut bool,
-        Pin<&mut Option<Acquiring<TurnHandle<S>>>>,
-    ) {
-        // SAFETY: `wait` is reached mutably only here and in `drop`, which drops it in place. It is
-        // not `Unpin`, so neither is this future.
-        unsafe {
-            let this = self.get_unchecked_mut();
-            let wait = Pin::new_unchecked(&mut this.wait);
-            (&mut this.semaphore, &mut this.is_head, wait)
-        }
+    #[inline(never)]
+    fn leave_queue(&mut self) {
+        *self.wait = None;
     }
 
     pub(super) fn debug(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -179,22 +113,11 @@ impl<S: Pointer> Barging<S> {
     }
 }
 
-/// Passes the turn on, unless the word has it now.
-#[inline]
-fn let_go<S: Pointer>(turn: Permit<TurnHandle<S>>, whereabouts: Turn) {
-    match whereabouts {
-        Turn::WithCaller => drop(turn),
-        Turn::Elsewhere => turn.forget(),
-    }
-}
-
 impl<S: Pointer> Drop for Barging<S> {
     #[inline]
     fn drop(&mut self) {
-        if let (Some(semaphore), true) = (&self.semaphore, self.is_head) {
-            // The turn was parked for this request, and the next may be smaller (B3).
-            let _after_leaving = Finally(|| semaphore.release(0));
-            self.wait = None;
+        if self.wait.is_some() {
+            self.leave_queue();
         }
     }
 }

@@ -24,6 +24,7 @@
 mod acquire;
 mod permit;
 mod state;
+mod wait;
 
 use core::fmt;
 
@@ -210,7 +211,7 @@ impl BargingSemaphore {
 
     /// How many acquires are waiting: 0 once closed. Exact when no other call is in progress.
     pub fn queued(&self) -> usize {
-        let head_is_awake = self.turn_is_taken() && !self.state.is_parked() && !self.is_closed();
+        let head_is_awake = !self.turn_is_free() && !self.state.is_parked() && !self.is_closed();
         self.queue.queued() + usize::from(head_is_awake)
     }
 
@@ -226,17 +227,18 @@ impl BargingSemaphore {
         self.queue.word.is_closed()
     }
 
+    /// Whether the semaphore is open and nobody waits (B1).
     #[inline]
-    fn turn_is_taken(&self) -> bool {
-        self.queue.word.available() == 0
+    fn turn_is_free(&self) -> bool {
+        self.queue.word.admits(1)
     }
 
     #[inline]
     fn take_as_arrival(&self, permits: usize) -> Result<(), TryAcquireError> {
-        if self.is_closed() {
+        let someone_waits = !self.turn_is_free();
+        if someone_waits && self.is_closed() {
             return Err(TryAcquireError::Closed);
         }
-        let someone_waits = || self.turn_is_taken();
         if permits == 0 || (self.state).take_as_arrival(permits, self.max_overtakes, someone_waits)
         {
             return Ok(());

@@ -78,6 +78,12 @@ impl State {
         self.0.load(Acquire) / ONE_PERMIT
     }
 
+    /// Relaxed: the head only chooses by it whether to yield or to sleep.
+    #[inline]
+    pub(super) fn overtakes(&self) -> usize {
+        overtakes(self.0.load(Relaxed))
+    }
+
     pub(super) fn is_parked(&self) -> bool {
         // Relaxed: it only goes into a statistic.
         self.0.load(Relaxed) & PARKED != 0
@@ -89,11 +95,11 @@ impl State {
         &self,
         permits: usize,
         max_overtakes: usize,
-        someone_waits: impl Fn() -> bool,
+        someone_waits: bool,
     ) -> bool {
         let take = |word| {
             let rest = minus(word, permits)?;
-            if !someone_waits() {
+            if !someone_waits {
                 return Some(rest);
             }
             (overtakes(word) < max_overtakes).then(|| rest + ONE_OVERTAKE)

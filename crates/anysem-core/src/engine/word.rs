@@ -156,6 +156,12 @@ impl AtomicWord {
         Word(self.0.load(Acquire)).available()
     }
 
+    /// Whether `try_take` would succeed now.
+    #[inline]
+    pub(crate) fn admits(&self, weight: usize) -> bool {
+        self.peek().taken(weight).is_some()
+    }
+
     /// Takes `weight` permits if nobody is queued. On failure, returns the word that said no.
     #[inline]
     pub(crate) fn try_take(&self, weight: usize) -> Result<(), Word> {
