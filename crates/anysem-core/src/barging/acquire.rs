@@ -3,13 +3,14 @@
 use core::fmt;
 use core::mem::ManuallyDrop;
 use core::pin::Pin;
-use core::task::{Context, Poll, ready};
+use core::task::{Context, Poll, Waker, ready};
 
 use super::permit::{PermitHandle, Pointer};
 use super::state::MAX_PERMITS;
 use super::wait::Wait;
 use super::{BargingPermit, BargingSemaphore};
 use crate::acquire::{FINISHED, acquire_future};
+use crate::diagnostics::Trace;
 use crate::permit::Permit;
 use crate::{AcquireError, TryAcquireError};
 
@@ -30,7 +31,7 @@ pub(super) fn try_acquire<S: Pointer>(
 ) -> Result<Permit<PermitHandle<S>>, TryAcquireError> {
     check_request(permits);
     semaphore.take_as_arrival(permits)?;
-    Ok(PermitHandle::guard(semaphore, permits))
+    Ok(PermitHandle::guard(semaphore, permits, Trace::here(), None))
 }
 
 /// The one future behind the borrowed and the owned acquire.
@@ -40,6 +41,7 @@ pub(super) struct Barging<S: Pointer> {
     permits: usize,
     /// `Some` while queued. Pinned. Only `leave_queue` drops it, so that `drop` can be inlined.
     wait: ManuallyDrop<Option<Wait<S>>>,
+    trace: Trace,
 }
 
 impl<S: Pointer> Barging<S> {
@@ -51,6 +53,7 @@ impl<S: Pointer> Barging<S> {
             semaphore: Some(semaphore),
             permits,
             wait: ManuallyDrop::new(None),
+            trace: Trace::here(),
         }
     }
 
@@ -68,7 +71,7 @@ impl<S: Pointer> Barging<S> {
         let this = unsafe { self.get_unchecked_mut() };
         let semaphore = this.semaphore.as_ref().expect(FINISHED);
         if this.wait.is_none() && semaphore.take_as_arrival(this.permits).is_ok() {
-            return Poll::Ready(Ok(this.finish()));
+            return Poll::Ready(Ok(this.finish(cx.waker())));
         }
         // SAFETY: as above.
         unsafe { this.poll_queue(cx) }
@@ -87,9 +90,10 @@ impl<S: Pointer> Barging<S> {
         let wait = self.wait.get_or_insert_with(|| Wait::new(semaphore));
         // SAFETY: the caller vouches for it.
         let wait = unsafe { Pin::new_unchecked(wait) };
-        let result = ready!(wait.poll(cx, semaphore, self.permits, is_first_poll));
+        let waker = (self.trace).waiting(&semaphore.resource, self.permits, 0, cx.waker());
+        let result = ready!(wait.poll(&waker, semaphore, self.permits, is_first_poll));
         // The guard comes first, because leaving may wake the next waiter, whose waker may panic.
-        let permit = result.map(|()| self.finish());
+        let permit = result.map(|()| self.finish(cx.waker()));
         self.semaphore = None;
         self.leave_queue();
         Poll::Ready(permit)
@@ -97,8 +101,9 @@ impl<S: Pointer> Barging<S> {
 
     /// Guards the permits that it has taken.
     #[inline]
-    fn finish(&mut self) -> Permit<PermitHandle<S>> {
-        PermitHandle::guard(self.semaphore.take().expect(FINISHED), self.permits)
+    fn finish(&mut self, waker: &Waker) -> Permit<PermitHandle<S>> {
+        let semaphore = self.semaphore.take().expect(FINISHED);
+        PermitHandle::guard(semaphore, self.permits, self.trace.take(), Some(waker))
     }
 
     #[inline(never)]

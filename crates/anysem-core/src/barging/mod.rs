@@ -6,8 +6,9 @@
 //! ```text
 //!   arrival ── permits free, and nobody waits or overtakes remain ──> take them
 //!      └─> wait for the turn ──> permits free? ── yes ──> take them, pass the turn on
-//!                 ^                    └───────── no ───> queue at the front, park the turn
-//!                 └────────── a release passes a parked turn to the queue <──────┘
+//!                 ^                    ├── no, and just overtaken ──> yield with the turn
+//!                 │                    └── no ──> queue at the front, park the turn
+//!                 └────── a release passes a parked turn to the queue <────┘
 //! ```
 //!
 //! # Invariants
@@ -16,8 +17,8 @@
 //!   the call that is moving it. It is free only if nobody waits. A head that must wait again is
 //!   back at the front of the queue before it lets go of the turn.
 //! - **B2.** An arrival that finds the turn taken counts an overtake in the same step in which it
-//!   takes permits. Only the holder of the turn resets the count, and never after it has been
-//!   pending unless it is being served.
+//!   takes permits. Only the head resets the count: when it is served, or in the poll in which it
+//!   starts a queue.
 //! - **B3.** The turn is parked only in a step that sees too few permits for the head. A release,
 //!   or the cancellation of the head that parked it, passes it to the queue again.
 
@@ -32,6 +33,7 @@ pub use acquire::BargingAcquire;
 pub use permit::BargingPermit;
 
 use crate::TryAcquireError;
+use crate::diagnostics::{Kind, Resource};
 use crate::engine::{Engine, overflowed};
 use crate::semaphore::widen;
 use crate::sync::const_unless_loom;
@@ -85,6 +87,8 @@ pub struct BargingSemaphore {
     state: State,
     queue: Engine,
     max_overtakes: usize,
+    /// Diagnostics record holders and waiters under this, and not under the queue.
+    resource: Resource,
 }
 
 impl BargingSemaphore {
@@ -104,14 +108,17 @@ impl BargingSemaphore {
         /// If `permits` is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
         #[track_caller]
         pub const fn new(permits: usize, max_overtakes: usize) -> Self {
+            let mut queue = Engine::new(1);
+            queue.resource.set_kind(Kind::Internal);
             Self {
                 state: State::new(permits),
-                queue: Engine::new(1),
+                queue,
                 max_overtakes: if max_overtakes < state::MAX_OVERTAKES {
                     max_overtakes
                 } else {
                     state::MAX_OVERTAKES
                 },
+                resource: Resource::new(Kind::Semaphore, permits),
             }
         }
     }
@@ -126,6 +133,7 @@ impl BargingSemaphore {
     ///
     /// Dropping the future gives up its place in the queue. It holds no permit until it finishes.
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire(&self) -> BargingAcquire<'_> {
         self.acquire_many(1)
     }
@@ -168,6 +176,7 @@ impl BargingSemaphore {
     /// assert_eq!(thumbnails.try_acquire().unwrap_err(), TryAcquireError::NoPermits);
     /// ```
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_acquire(&self) -> Result<BargingPermit<'_>, TryAcquireError> {
         self.try_acquire_many(1)
     }
@@ -199,6 +208,7 @@ impl BargingSemaphore {
     pub fn add_permits(&self, n: usize) {
         if n > 0 {
             self.release(n);
+            self.resource.add(n);
         }
     }
 
@@ -218,6 +228,7 @@ impl BargingSemaphore {
     /// Makes every unfinished and future acquire fail with [`AcquireError`](crate::AcquireError),
     /// and wakes the waiters. Permits already handed out stay valid.
     pub fn close(&self) {
+        self.resource.close();
         self.queue.close();
     }
 

@@ -36,6 +36,7 @@ impl BargingSemaphore {
     /// # });
     /// ```
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire_owned(self: Arc<Self>) -> BargingAcquireOwned {
         self.acquire_many_owned(1)
     }
@@ -66,6 +67,7 @@ impl BargingSemaphore {
     /// If no permit is free, the first waiter may not be overtaken again, or the semaphore is
     /// closed.
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_acquire_owned(self: Arc<Self>) -> Result<OwnedBargingPermit, TryAcquireError> {
         self.try_acquire_many_owned(1)
     }

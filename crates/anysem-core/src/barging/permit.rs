@@ -2,8 +2,10 @@
 
 use core::fmt;
 use core::ops::Deref;
+use core::task::Waker;
 
 use super::BargingSemaphore;
+use crate::diagnostics::Trace;
 use crate::engine::Engine;
 use crate::permit::{Handle, Permit};
 
@@ -17,10 +19,18 @@ impl<S: Deref<Target = BargingSemaphore> + Clone> Pointer for S {}
 pub(super) struct PermitHandle<S>(pub(super) S);
 
 impl<S: Pointer> PermitHandle<S> {
-    /// Guards `permits` that the caller has taken.
+    /// Guards `permits` that the task of `waker`, or else this thread, has taken.
     #[inline]
-    pub(super) fn guard(semaphore: S, permits: usize) -> Permit<Self> {
-        Permit::new(Self(semaphore), permits, false)
+    pub(super) fn guard(
+        semaphore: S,
+        permits: usize,
+        mut trace: Trace,
+        waker: Option<&Waker>,
+    ) -> Permit<Self> {
+        trace.holding(&semaphore.resource, permits, waker);
+        let mut permit = Permit::new(Self(semaphore), permits, false);
+        permit.trace = trace;
+        permit
     }
 }
 
@@ -33,7 +43,9 @@ impl<S: Pointer> Handle for PermitHandle<S> {
 
     #[inline]
     fn release(permit: &Permit<Self>) {
-        permit.handle.0.add_permits(permit.count());
+        if permit.count() > 0 {
+            permit.handle.0.release(permit.count());
+        }
     }
 }
 

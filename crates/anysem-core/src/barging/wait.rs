@@ -1,7 +1,7 @@
 //! A queued barging acquire: it waits for the turn, and then, as the head, for its permits.
 
 use core::pin::Pin;
-use core::task::{Context, Poll, ready};
+use core::task::{Context, Poll, Waker, ready};
 
 use super::permit::Pointer;
 use super::state::Turn;
@@ -57,7 +57,7 @@ impl<S: Pointer> Wait<S> {
     #[inline]
     pub(super) fn poll(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
+        waker: &Waker,
         semaphore: &S,
         permits: usize,
         is_first_poll: bool,
@@ -67,6 +67,7 @@ impl<S: Pointer> Wait<S> {
             let this = self.get_unchecked_mut();
             (Pin::new_unchecked(&mut this.acquire_turn), &mut this.head)
         };
+        let cx = &mut Context::from_waker(waker);
         if head.turn.is_none() {
             head.turn = Some(ready!(acquire_turn.as_mut().poll(cx))?);
             head.parked_at = None;
@@ -85,7 +86,7 @@ impl<S: Pointer> Wait<S> {
         let overtakes = state.overtakes();
         if overtakes > head.overtakes && !is_first_poll {
             head.overtakes = overtakes;
-            cx.waker().wake_by_ref();
+            waker.wake_by_ref();
             return Poll::Pending;
         }
 

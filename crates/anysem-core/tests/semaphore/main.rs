@@ -5,6 +5,7 @@
 
 mod allocation;
 mod auto_traits;
+mod barging;
 mod cases;
 mod limits;
 mod mutex;

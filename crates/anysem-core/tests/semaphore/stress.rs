@@ -4,11 +4,11 @@
 //! `ANYSEM_STRESS_ROUNDS` sets the rounds for each thread.
 
 use std::future::poll_fn;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::task::Poll;
 use std::thread;
 
-use anysem_core::{Mutex, Semaphore};
+use anysem_core::{BargingSemaphore, Mutex, Semaphore};
 use fastrand::Rng;
 
 use crate::task::Task;
@@ -86,4 +86,26 @@ fn the_mutex_loses_no_write() {
         }
     });
     assert_eq!(*mutex.try_lock().unwrap(), locks.into_inner());
+}
+
+#[test]
+fn a_barging_limit_holds_and_every_permit_comes_back() {
+    const LIMIT: u32 = 4;
+    let semaphore = BargingSemaphore::new(LIMIT as usize, 2);
+    let in_use = AtomicU32::new(0);
+    on_threads(|random| {
+        let weight = random.u32(1..=LIMIT);
+        let permit = match random.u8(..8) {
+            0 => semaphore.try_acquire_many(weight).ok(),
+            _ => wait_or_cancel(semaphore.acquire_many(weight), random).map(Result::unwrap),
+        };
+        if permit.is_some() {
+            assert!(in_use.fetch_add(weight, Relaxed) + weight <= LIMIT);
+            drop(Task::waiting(semaphore.acquire_many(LIMIT)));
+            in_use.fetch_sub(weight, Relaxed);
+        }
+    });
+    assert_eq!(semaphore.queued(), 0);
+    assert!(semaphore.try_acquire_many(LIMIT).is_ok());
+    assert_eq!(semaphore.available_permits(), LIMIT as usize);
 }

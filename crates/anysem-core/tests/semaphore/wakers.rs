@@ -10,14 +10,14 @@ use waker_fn::waker_fn;
 use crate::task::{Task, assert_panics};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Call {
+pub(crate) enum Call {
     Clone,
     Wake,
     Drop,
 }
 
 /// A waker that runs `hook` on every call through its table. `std::task::Wake` cannot see clones.
-fn hooked<F: Fn(Call) + Send + Sync + 'static>(hook: F) -> Waker {
+pub(crate) fn hooked<F: Fn(Call) + Send + Sync + 'static>(hook: F) -> Waker {
     fn raw<F: Fn(Call)>(hook: *const ()) -> RawWaker {
         RawWaker::new(
             hook,
@@ -45,7 +45,7 @@ fn hooked<F: Fn(Call) + Send + Sync + 'static>(hook: F) -> Waker {
 }
 
 /// A waker that panics at the first `call`.
-fn panicking_once(call: Call) -> Waker {
+pub(crate) fn panicking_once(call: Call) -> Waker {
     let calls = AtomicUsize::new(0);
     hooked(move |made| assert!(made != call || calls.fetch_add(1, SeqCst) > 0, "bad waker"))
 }
