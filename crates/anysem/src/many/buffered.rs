@@ -10,7 +10,8 @@ use futures_core::Stream;
 use pin_project_lite::pin_project;
 
 use super::Launcher;
-use super::driver::{Driver, POLLS_PER_YIELD, Sink, Stop};
+use super::driver::{Driver, POLLS_PER_YIELD, Sink, Stop, Turn};
+use crate::shrink::shrink_if_sparse;
 
 /// The order in which outputs are yielded.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,6 +71,7 @@ impl<T> Outputs<T> {
     fn pop(&mut self) -> Option<T> {
         let output = self.entries.front_mut()?.take()?;
         self.entries.pop_front();
+        shrink_if_sparse(&mut self.entries);
         self.filled -= 1;
         self.yielded = self.yielded.wrapping_add(1);
         Some(output)
@@ -82,7 +84,8 @@ pin_project! {
         driver: Option<Driver<S, Item, Job, L>>,
         outputs: Outputs<T>,
         // The last poll gave the executor a turn, and so held back any output that was ready.
-        gave_way: bool,
+        has_yielded: bool,
+        turn: Turn,
     }
 }
 
@@ -97,7 +100,8 @@ impl<S, Item, Job, L, T> Buffered<S, Item, Job, L, T> {
                 filled: 0,
                 yielded: 0,
             },
-            gave_way: false,
+            has_yielded: false,
+            turn: Turn::New,
         }
     }
 
@@ -108,7 +112,8 @@ impl<S, Item, Job, L, T> Buffered<S, Item, Job, L, T> {
         Buffered {
             driver: self.driver.map(|driver| driver.with_launcher(change)),
             outputs: self.outputs,
-            gave_way: self.gave_way,
+            has_yielded: self.has_yielded,
+            turn: self.turn,
         }
     }
 
@@ -139,17 +144,19 @@ where
         let limit = driver.as_mut().launcher().limit();
         this.outputs.limit = limit;
         // With enough busy jobs the driver never stalls, so an output cannot wait for that.
-        let output_is_overdue = mem::take(this.gave_way) && this.outputs.has_next();
+        let output_is_overdue = mem::take(this.has_yielded) && this.outputs.has_next();
         if !output_is_overdue {
-            match driver.as_mut().drive(cx, this.outputs) {
+            let turn = mem::replace(this.turn, Turn::New);
+            match driver.as_mut().drive(cx, this.outputs, turn) {
                 Stop::Finished => {
                     this.driver.set(None);
                     return Poll::Ready(this.outputs.pop());
                 }
                 Stop::Yielded => {
-                    *this.gave_way = true;
+                    *this.has_yielded = true;
                     return Poll::Pending;
                 }
+                Stop::Stalled if this.outputs.has_next() => *this.turn = Turn::Continued,
                 Stop::Stalled => {}
             }
         }

@@ -10,7 +10,7 @@ use core::task::{Context, Poll};
 use futures_core::Stream;
 
 use super::Launcher;
-use super::driver::{Driver, Sink, Stop};
+use super::driver::{Driver, Sink, Stop, Turn};
 
 /// An iterator as a stream that is always ready.
 struct Items<I>(I);
@@ -70,7 +70,7 @@ where
             early: None,
             sort,
         };
-        let Stop::Finished = Pin::new(driver).drive(cx, &mut sink) else {
+        let Stop::Finished = Pin::new(driver).drive(cx, &mut sink, Turn::New) else {
             return Poll::Pending;
         };
         let early = sink.early;

@@ -1,6 +1,17 @@
 //! The loop behind every map and stream: pull an item, start its job, poll the jobs that were
 //! woken, and hand on their outputs.
+//!
+//! It works in rounds. A round polls each job that was woken before it began, once. Three rules
+//! keep any part of the work from starving the rest:
+//!
+//! 1. A round starts a bounded number of jobs, or as many as it finishes if that is more. So new
+//!    items cannot pile up faster than woken jobs are polled, even with no limit.
+//! 2. The woken jobs and the input take turns at going first, round robin. A runtime may give a task
+//!    a budget for each poll, as tokio does, and whoever goes first can spend all of it.
+//! 3. The executor gets its thread back after a bounded number of polls, even within a round.
 
+use core::convert::Infallible;
+use core::mem;
 use core::ops::ControlFlow::{self, Break, Continue};
 use core::pin::Pin;
 use core::task::{Context, Poll};
@@ -14,6 +25,9 @@ use super::job_slab::JobSlab;
 /// How many polls of jobs may pass before the executor gets the thread back.
 pub(super) const POLLS_PER_YIELD: usize = 256;
 
+/// How many jobs a round may start, however few it finishes.
+const STARTS_PER_ROUND: usize = 256;
+
 /// Takes the jobs' outputs.
 pub(super) trait Sink<T> {
     /// Whether to pull another item.
@@ -26,6 +40,14 @@ pub(super) trait Sink<T> {
     fn accept(&mut self, position: usize, output: T) -> ControlFlow<()>;
 }
 
+/// Whether the task has been back to its executor since the last [`Driver::drive`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Turn {
+    New,
+    /// A stream has yielded an output since, and its consumer asks for the next.
+    Continued,
+}
+
 /// Why [`Driver::drive`] returned.
 pub(super) enum Stop {
     /// The input has ended and every job with it, or the sink wants no more.
@@ -34,6 +56,27 @@ pub(super) enum Stop {
     Stalled,
     /// The task has been woken, and must return `Pending` to give others a turn.
     Yielded,
+}
+
+/// The counts behind the three rules.
+#[derive(Default)]
+struct Fairness {
+    /// Jobs started in this round.
+    started: usize,
+    /// Woken jobs that finished in this round.
+    finished: usize,
+    /// A woken job did not finish, perhaps for lack of budget. Until then, rule 2 has no work.
+    must_rotate: bool,
+    /// The next to go first is the first woken job from this index on. With none, it is the input.
+    first_from: usize,
+    polls_left: usize,
+}
+
+impl Fairness {
+    #[inline]
+    fn may_start(&self) -> bool {
+        self.started < STARTS_PER_ROUND || self.started < self.finished
+    }
 }
 
 pin_project! {
@@ -45,7 +88,7 @@ pin_project! {
         // Pulled, and waiting for the launcher.
         item: Option<Item>,
         launcher: L,
-        polls_left: usize,
+        fairness: Fairness,
     }
 }
 
@@ -56,7 +99,7 @@ impl<S, Item, Job, L> Driver<S, Item, Job, L> {
             source: Some(source),
             item: None,
             launcher,
-            polls_left: POLLS_PER_YIELD,
+            fairness: Fairness::default(),
         }
     }
 
@@ -66,7 +109,7 @@ impl<S, Item, Job, L> Driver<S, Item, Job, L> {
             source: self.source,
             item: self.item,
             launcher: change(self.launcher),
-            polls_left: self.polls_left,
+            fairness: self.fairness,
         }
     }
 
@@ -80,28 +123,54 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         sink: &mut impl Sink<L::Output>,
+        turn: Turn,
     ) -> Stop {
-        self.as_mut().project().jobs.ready.take_wakes(cx.waker());
-        let stop = loop {
-            match self.as_mut().start_jobs(cx, sink) {
-                Break(Stop::Yielded) => break self.as_mut().poll_woken_before_yielding(sink),
-                Break(stop) => break stop,
-                Continue(()) => {}
-            }
-            if let Break(stop) = self.as_mut().poll_woken(sink) {
-                break stop;
-            }
-        };
+        let this = self.as_mut().project();
+        if turn == Turn::New {
+            this.fairness.polls_left = POLLS_PER_YIELD;
+        }
+        let is_resumed = !this.jobs.ready.round_is_over();
+        if !is_resumed {
+            this.jobs.ready.begin_round(cx.waker());
+            (this.fairness.started, this.fairness.finished) = (0, 0);
+        }
+        let rotate = !is_resumed && turn == Turn::New && mem::take(&mut this.fairness.must_rotate);
+        let Break(stop) = self.as_mut().run_round(cx, sink, rotate);
+
         let this = self.project();
-        if this.source.is_none() && this.jobs.is_empty() {
+        if matches!(stop, Stop::Finished) || (this.source.is_none() && this.jobs.is_empty()) {
             return Stop::Finished;
         }
-        if let Stop::Yielded = stop {
-            this.launcher.starts_ended(this.item.is_some());
-            *this.polls_left = POLLS_PER_YIELD;
-            cx.waker().wake_by_ref();
+        let has_shrunk = this.jobs.ready.round_is_over() && this.jobs.shrink_if_sparse();
+        let holds_input_back = this.source.is_some() && !this.fairness.may_start();
+        // The wakes that came during a resumed round have already used up the task's waker.
+        if matches!(stop, Stop::Stalled) && !(is_resumed || has_shrunk || holds_input_back) {
+            return Stop::Stalled;
         }
-        stop
+        this.launcher.starts_ended(this.item.is_some());
+        cx.waker().wake_by_ref();
+        Stop::Yielded
+    }
+
+    #[inline]
+    fn run_round(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        sink: &mut impl Sink<L::Output>,
+        rotate: bool,
+    ) -> ControlFlow<Stop, Infallible> {
+        if rotate {
+            let this = self.as_mut().project();
+            let first = this.jobs.ready.take_first_from(this.fairness.first_from);
+            this.fairness.first_from = first.map_or(0, |index| index + 1);
+            if let Some(index) = first {
+                self.as_mut().poll_job(index, sink, true)?;
+            }
+        }
+        loop {
+            self.as_mut().start_jobs(cx, sink)?;
+            self.as_mut().poll_woken(sink)?;
+        }
     }
 
     /// Starts jobs for as long as there are items and the launcher and the sink allow it.
@@ -113,7 +182,11 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
     ) -> ControlFlow<Stop> {
         loop {
             let mut this = self.as_mut().project();
-            if this.item.is_none() && sink.has_room() && this.launcher.wants_item() {
+            if this.item.is_none()
+                && this.fairness.may_start()
+                && sink.has_room()
+                && this.launcher.wants_item()
+            {
                 let source = this.source.as_mut().as_pin_mut();
                 match source.map(|source| source.poll_next(cx)) {
                     Some(Poll::Ready(None)) => this.source.set(None),
@@ -128,9 +201,10 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
                 this.launcher.starts_ended(this.item.is_some());
                 return Continue(());
             };
+            this.fairness.started += 1;
             let job = this.launcher.start(item);
             let index = this.jobs.insert(job, sink.reserve());
-            self.as_mut().poll_job(index, sink)?;
+            self.as_mut().poll_job(index, sink, false)?;
         }
     }
 
@@ -140,46 +214,37 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
         let mut outcome = Break(Stop::Stalled);
         while let Some(index) = self.as_mut().project().jobs.ready.next() {
             outcome = Continue(());
-            if self.as_mut().poll_job(index, sink)? {
+            if self.as_mut().poll_job(index, sink, true)? {
                 break;
             }
         }
         outcome
     }
 
-    /// Items that never wait can use up every turn, and must not starve the jobs that were woken.
-    #[cold]
-    #[inline(never)]
-    fn poll_woken_before_yielding(
-        mut self: Pin<&mut Self>,
-        sink: &mut impl Sink<L::Output>,
-    ) -> Stop {
-        *self.as_mut().project().polls_left = POLLS_PER_YIELD;
-        match self.poll_woken(sink) {
-            Break(Stop::Finished) => Stop::Finished,
-            _ => Stop::Yielded,
-        }
-    }
-
     /// Continues with whether the job finished.
-    #[inline]
+    #[inline(always)]
     fn poll_job(
         self: Pin<&mut Self>,
         index: usize,
         sink: &mut impl Sink<L::Output>,
+        was_woken: bool,
     ) -> ControlFlow<Stop, bool> {
         let this = self.project();
         let outcome = this
             .jobs
             .poll(index, |job, cx| this.launcher.poll_job(job, cx));
         let finished = outcome.is_some();
+        if was_woken && !finished {
+            this.fairness.must_rotate = true;
+        }
         if let Some((position, output)) = outcome {
+            this.fairness.finished += usize::from(was_woken);
             this.launcher.job_ended();
             sink.accept(position, output)
                 .map_break(|()| Stop::Finished)?;
         }
-        *this.polls_left -= 1;
-        if *this.polls_left == 0 {
+        this.fairness.polls_left -= 1;
+        if this.fairness.polls_left == 0 {
             return Break(Stop::Yielded);
         }
         Continue(finished)

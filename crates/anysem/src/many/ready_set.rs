@@ -22,15 +22,30 @@ const JOBS_PER_WORD: usize = usize::BITS as usize;
 pub(super) struct ReadySet {
     pending: Arc<Lock<Pending>>,
     words: Vec<Arc<Word>>,
-    /// Words taken from `pending` and not yet read.
-    unread: VecDeque<usize>,
-    /// The word being read, and its bits that are left.
+    /// The words of this round that [`Self::next`] has yet to reach.
+    round: VecDeque<Taken>,
+    current: Taken,
+}
+
+/// The bits that were set in a word when the round began, less the jobs polled since.
+#[derive(Clone, Copy, Default)]
+struct Taken {
     word: usize,
     bits: usize,
 }
 
+impl Taken {
+    /// The lowest index here that is at least `from`.
+    fn first_from(self, from: usize) -> Option<usize> {
+        let base = self.word * JOBS_PER_WORD;
+        let skipped = from.saturating_sub(base);
+        let bits = (skipped < JOBS_PER_WORD).then(|| self.bits >> skipped)?;
+        (bits != 0).then(|| base + skipped + bits.trailing_zeros() as usize)
+    }
+}
+
 struct Pending {
-    /// Words with a bit set. Each is here or in `unread` at most once.
+    /// Words with a bit set. Each is here at most once.
     words: Vec<usize>,
     task: Option<Waker>,
 }
@@ -76,9 +91,8 @@ impl ReadySet {
                 task: None,
             })),
             words: Vec::new(),
-            unread: VecDeque::new(),
-            word: 0,
-            bits: 0,
+            round: VecDeque::new(),
+            current: Taken::default(),
         }
     }
 
@@ -101,24 +115,40 @@ impl ReadySet {
         }))
     }
 
-    /// Takes the wakes so far for [`Self::next`]. Any that it will not return wakes `task`.
-    pub(super) fn take_wakes(&mut self, task: &Waker) {
+    pub(super) fn round_is_over(&self) -> bool {
+        self.current.bits == 0 && self.round.is_empty()
+    }
+
+    /// Takes the wakes so far for [`Self::next`]. The first wake after them wakes `task`.
+    pub(super) fn begin_round(&mut self, task: &Waker) {
         let task = task.clone();
         let _dropped_outside_the_lock = self.pending.with(|pending| {
-            self.unread.extend(pending.words.drain(..));
+            let words = pending.words.drain(..);
+            self.round.extend(words.map(|word| Taken { word, bits: 0 }));
             pending.task.replace(task)
         });
+        for taken in &mut self.round {
+            taken.bits = self.words[taken.word].bits.swap(0, AcqRel);
+        }
+    }
+
+    /// Takes a job out of a round that has just begun: that with the lowest index from `from` on.
+    pub(super) fn take_first_from(&mut self, from: usize) -> Option<usize> {
+        let candidates =
+            (self.round.iter_mut()).filter_map(|taken| Some((taken.first_from(from)?, taken)));
+        let (index, taken) = candidates.min_by_key(|(index, _)| *index)?;
+        taken.bits &= !(1 << (index % JOBS_PER_WORD));
+        Some(index)
     }
 
     #[inline]
     pub(super) fn next(&mut self) -> Option<usize> {
-        while self.bits == 0 {
-            self.word = self.unread.pop_front()?;
-            self.bits = self.words[self.word].bits.swap(0, AcqRel);
+        while self.current.bits == 0 {
+            self.current = self.round.pop_front()?;
         }
-        let bit = self.bits.trailing_zeros() as usize;
-        self.bits &= self.bits - 1;
-        Some(self.word * JOBS_PER_WORD + bit)
+        let Taken { word, bits } = self.current;
+        self.current.bits &= bits - 1;
+        Some(word * JOBS_PER_WORD + bits.trailing_zeros() as usize)
     }
 }
 

@@ -10,6 +10,7 @@ use super::limit_watch::LimitWatch;
 use super::ticket::Ticket;
 use super::{Acquire, Pool, PoolRef, Slot};
 use crate::many::Launcher;
+use crate::shrink::is_sparse;
 
 pub(super) struct InSlots<'a, F> {
     make_job: F,
@@ -43,6 +44,13 @@ impl<'a, F> InSlots<'a, F> {
             ..Self::for_stream(pool, make_job)
         }
     }
+
+    fn free_spare_slot(&mut self) {
+        self.slots.pop();
+        if is_sparse(self.slots.len(), self.slots.capacity()) {
+            self.slots.shrink_to(self.slots.capacity() / 2);
+        }
+    }
 }
 
 impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InSlots<'_, F> {
@@ -64,7 +72,7 @@ impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InSlots<'
             if self.pool.claimants.load(Relaxed) == usize::from(self.acquire.is_some()) {
                 return Poll::Ready(());
             }
-            self.slots.pop();
+            self.free_spare_slot();
         }
         if self.acquire.is_none() {
             self.acquire.set(Some(self.pool.acquire()));
@@ -95,7 +103,7 @@ impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InSlots<'
             self.acquire.set(None);
         }
         if self.slots.len() > self.jobs {
-            self.slots.pop();
+            self.free_spare_slot();
         }
     }
 }

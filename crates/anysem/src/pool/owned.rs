@@ -71,10 +71,6 @@ impl AcquireOwned {
         self.wait = None;
         Poll::Ready(slot)
     }
-
-    pub(super) fn leave_queue(&mut self) {
-        self.wait = None;
-    }
 }
 
 impl Future for AcquireOwned {

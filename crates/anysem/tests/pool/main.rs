@@ -11,6 +11,7 @@ mod map;
 mod memory;
 mod mixture;
 mod spawn;
+mod starvation;
 mod stream;
 mod support;
 mod threads;

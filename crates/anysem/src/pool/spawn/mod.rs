@@ -1,41 +1,41 @@
 //! Maps and streams that give each job a task of its own.
 
+mod in_tasks;
+mod revocable;
+
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::future;
 use core::pin::Pin;
-use core::task::{Context, Poll, ready};
+use core::task::{Context, Poll};
 
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::limit_watch::LimitWatch;
-use super::run::Guarded;
-use super::ticket::Ticket;
-use super::{AcquireOwned, Pool, PoolRef, Slot};
+use super::{Pool, PoolRef};
 use crate::Spawn;
-use crate::many::{Buffered, Collect, Launcher, Order};
+use crate::many::{Buffered, Collect, Order};
+use in_tasks::InTasks;
 
 mod sealed {
     /// Only this crate can name the trait or build what it returns.
     pub trait Sealed {
-        fn handle(self) -> Handle;
+        fn shared_ref(self) -> SharedRef;
     }
 
-    pub struct Handle(pub(super) super::PoolRef<'static>);
+    pub struct SharedRef(pub(super) super::PoolRef<'static>);
 
-    opaque_debug!(Handle);
+    opaque_debug!(SharedRef);
 }
 
 impl sealed::Sealed for &'static Pool {
-    fn handle(self) -> sealed::Handle {
-        sealed::Handle(PoolRef::Borrowed(self))
+    fn shared_ref(self) -> sealed::SharedRef {
+        sealed::SharedRef(PoolRef::Borrowed(self))
     }
 }
 
 impl sealed::Sealed for &Arc<Pool> {
-    fn handle(self) -> sealed::Handle {
-        sealed::Handle(PoolRef::Shared(Arc::clone(self)))
+    fn shared_ref(self) -> sealed::SharedRef {
+        sealed::SharedRef(PoolRef::Shared(Arc::clone(self)))
     }
 }
 
@@ -58,16 +58,16 @@ impl SharedPool for &Arc<Pool> {}
 /// assert_eq!(squares, [1, 4, 9]);
 /// # });
 /// ```
-///
-/// # Cancel safety
-///
-/// Dropping the map or stream aborts its tasks. Each frees its slot when the runtime drops it.
-///
-/// # Panics
-///
-/// A job's panic is resumed in whoever polls the map or stream.
 pub trait SharedPool: sealed::Sealed + Sized {
     /// Like [`Pool::map`], with a task for each job.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future aborts its tasks. Each frees its slot when the runtime drops it.
+    ///
+    /// # Panics
+    ///
+    /// A job's panic is resumed in whoever polls the map.
     fn spawn_map<R, I, F, Fut, T>(
         self,
         runtime: R,
@@ -81,11 +81,7 @@ pub trait SharedPool: sealed::Sealed + Sized {
         Fut: Future<Output = T> + Send + 'static,
         T: Send + 'static,
     {
-        let pool = self.handle().0;
-        let launcher = InTasks {
-            _unfinished: Some(Ticket::unfinished(pool.clone())),
-            ..InTasks::new(pool, runtime, make_job)
-        };
+        let launcher = InTasks::for_map(self.shared_ref().0, runtime, make_job);
         SpawnMap(Collect::new(items.into_iter(), launcher))
     }
 
@@ -94,6 +90,18 @@ pub trait SharedPool: sealed::Sealed + Sized {
     /// While the consumer is busy with an output, started jobs finish and free their slots, and
     /// no more are started. The stream leaves the pool's line meanwhile, so that it holds no slot
     /// that it cannot use, and the consumer may itself wait on the same pool.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping a `next()` loses no output. If the stream was waiting for a slot and is not polled
+    /// soon after it gets one, the slot goes to the next in line. For that, a stream that has had to
+    /// wait keeps one more task, which takes no slot.
+    ///
+    /// Dropping the stream aborts its tasks.
+    ///
+    /// # Panics
+    ///
+    /// A job's panic is resumed in whoever polls the stream.
     fn spawn_stream<R, S, F, Fut, T>(
         self,
         runtime: R,
@@ -107,74 +115,10 @@ pub trait SharedPool: sealed::Sealed + Sized {
         Fut: Future<Output = T> + Send + 'static,
         T: Send + 'static,
     {
-        let launcher = InTasks::new(self.handle().0, runtime, make_job);
+        let launcher = InTasks::for_stream(self.shared_ref().0, runtime, make_job);
         SpawnStream {
             buffer: Buffered::new(Order::Input, source, launcher),
         }
-    }
-}
-
-struct InTasks<R, F> {
-    runtime: R,
-    make_job: F,
-    pool: PoolRef<'static>,
-    acquire: AcquireOwned,
-    /// Held from `poll_ready` to `start`.
-    slot: Option<Slot<'static>>,
-    limit_watch: LimitWatch<'static>,
-    /// Keeps the pool from being idle during a map.
-    _unfinished: Option<Ticket<PoolRef<'static>>>,
-}
-
-impl<R, F> InTasks<R, F> {
-    fn new(pool: PoolRef<'static>, runtime: R, make_job: F) -> Self {
-        Self {
-            runtime,
-            make_job,
-            acquire: AcquireOwned::new(pool.clone()),
-            pool,
-            slot: None,
-            limit_watch: LimitWatch::default(),
-            _unfinished: None,
-        }
-    }
-}
-
-impl<R, Item, F, Fut, Task, T> Launcher<Item, Task> for InTasks<R, F>
-where
-    R: Spawn<Task<T> = Task>,
-    F: FnMut(Item) -> Fut,
-    Fut: Future<Output = T> + Send + 'static,
-    Task: Future<Output = T>,
-    T: Send + 'static,
-{
-    type Output = T;
-
-    fn limit(&self) -> usize {
-        self.pool.limit()
-    }
-
-    fn poll_limit_change(&mut self, seen: usize, cx: &mut Context<'_>) -> Poll<()> {
-        self.limit_watch.poll_change(&self.pool, seen, cx)
-    }
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        self.slot = Some(ready!(self.acquire.poll_slot(cx)));
-        Poll::Ready(())
-    }
-
-    fn start(&mut self, item: Item) -> Task {
-        let slot = future::ready(self.slot.take());
-        let job = Guarded::new(slot, (self.make_job)(item));
-        self.runtime.spawn(job)
-    }
-
-    fn poll_job(&mut self, task: Pin<&mut Task>, cx: &mut Context<'_>) -> Poll<T> {
-        task.poll(cx)
-    }
-
-    fn consumer_leaves(&mut self) {
-        self.acquire.leave_queue();
     }
 }
 
