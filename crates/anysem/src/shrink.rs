@@ -16,6 +16,12 @@ pub(crate) fn is_sparse(len: usize, capacity: usize) -> bool {
 #[inline]
 pub(crate) fn shrink_if_sparse<T>(queue: &mut VecDeque<T>) {
     if is_sparse(queue.len(), queue.capacity()) {
-        queue.shrink_to(queue.capacity() / 2);
+        halve(queue);
     }
+}
+
+#[cold]
+#[inline(never)]
+fn halve<T>(queue: &mut VecDeque<T>) {
+    queue.shrink_to(queue.capacity() / 2);
 }

@@ -4,8 +4,8 @@
 //! It works in rounds. A round polls each job that was woken before it began, once. Three rules
 //! keep any part of the work from starving the rest:
 //!
-//! 1. A round starts a bounded number of jobs, or as many as it finishes if that is more. So new
-//!    items cannot pile up faster than woken jobs are polled, even with no limit.
+//! 1. A woken job that finishes may be replaced at once. Further jobs start only while rounds finish
+//!    few. So new items cannot pile up faster than woken jobs are polled, even with no limit.
 //! 2. The woken jobs and the input take turns at going first, round robin. A runtime may give a task
 //!    a budget for each poll, as tokio does, and whoever goes first can spend all of it.
 //! 3. The executor gets its thread back after a bounded number of polls, even within a round.
@@ -25,7 +25,7 @@ use super::job_slab::JobSlab;
 /// How many polls of jobs may pass before the executor gets the thread back.
 pub(super) const POLLS_PER_YIELD: usize = 256;
 
-/// How many jobs a round may start, however few it finishes.
+/// How many jobs a round may add, less those that the round before it finished.
 const STARTS_PER_ROUND: usize = 256;
 
 /// Takes the jobs' outputs.
@@ -61,8 +61,7 @@ pub(super) enum Stop {
 /// The counts behind the three rules.
 #[derive(Default)]
 struct Fairness {
-    /// Jobs started in this round.
-    started: usize,
+    starts_left: usize,
     /// Woken jobs that finished in this round.
     finished: usize,
     /// A woken job did not finish, perhaps for lack of budget. Until then, rule 2 has no work.
@@ -70,13 +69,6 @@ struct Fairness {
     /// The next to go first is the first woken job from this index on. With none, it is the input.
     first_from: usize,
     polls_left: usize,
-}
-
-impl Fairness {
-    #[inline]
-    fn may_start(&self) -> bool {
-        self.started < STARTS_PER_ROUND || self.started < self.finished
-    }
 }
 
 pin_project! {
@@ -126,13 +118,15 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
         turn: Turn,
     ) -> Stop {
         let this = self.as_mut().project();
+        this.launcher.poll_began();
         if turn == Turn::New {
             this.fairness.polls_left = POLLS_PER_YIELD;
         }
         let is_resumed = !this.jobs.ready.round_is_over();
         if !is_resumed {
             this.jobs.ready.begin_round(cx.waker());
-            (this.fairness.started, this.fairness.finished) = (0, 0);
+            let finished = mem::take(&mut this.fairness.finished);
+            this.fairness.starts_left = STARTS_PER_ROUND.saturating_sub(finished);
         }
         let rotate = !is_resumed && turn == Turn::New && mem::take(&mut this.fairness.must_rotate);
         let Break(stop) = self.as_mut().run_round(cx, sink, rotate);
@@ -142,7 +136,7 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
             return Stop::Finished;
         }
         let has_shrunk = this.jobs.ready.round_is_over() && this.jobs.shrink_if_sparse();
-        let holds_input_back = this.source.is_some() && !this.fairness.may_start();
+        let holds_input_back = this.source.is_some() && this.fairness.starts_left == 0;
         // The wakes that came during a resumed round have already used up the task's waker.
         if matches!(stop, Stop::Stalled) && !(is_resumed || has_shrunk || holds_input_back) {
             return Stop::Stalled;
@@ -183,14 +177,17 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
         loop {
             let mut this = self.as_mut().project();
             if this.item.is_none()
-                && this.fairness.may_start()
+                && this.fairness.starts_left > 0
                 && sink.has_room()
                 && this.launcher.wants_item()
             {
                 let source = this.source.as_mut().as_pin_mut();
                 match source.map(|source| source.poll_next(cx)) {
                     Some(Poll::Ready(None)) => this.source.set(None),
-                    Some(Poll::Ready(item)) => *this.item = item,
+                    Some(Poll::Ready(item)) => {
+                        *this.item = item;
+                        this.fairness.starts_left -= 1;
+                    }
                     Some(Poll::Pending) | None => {}
                 }
             }
@@ -201,7 +198,6 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
                 this.launcher.starts_ended(this.item.is_some());
                 return Continue(());
             };
-            this.fairness.started += 1;
             let job = this.launcher.start(item);
             let index = this.jobs.insert(job, sink.reserve());
             self.as_mut().poll_job(index, sink, false)?;
@@ -239,6 +235,7 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
         }
         if let Some((position, output)) = outcome {
             this.fairness.finished += usize::from(was_woken);
+            this.fairness.starts_left += usize::from(was_woken);
             this.launcher.job_ended();
             sink.accept(position, output)
                 .map_break(|()| Stop::Finished)?;

@@ -22,6 +22,9 @@ pub(crate) trait Launcher<Item, Job> {
         Poll::Pending
     }
 
+    /// The map or stream is being polled, perhaps with another waker than the last time.
+    fn poll_began(&mut self) {}
+
     /// Whether to pull another item. It may turn true only in [`Self::poll_job`].
     fn wants_item(&self) -> bool {
         true

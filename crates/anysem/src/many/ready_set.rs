@@ -3,10 +3,10 @@
 //! Each cell of the slab has one bit. A wake sets it with one atomic update, and only the first wake in a
 //! word takes the lock, to list that word and wake the task.
 
-use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use alloc::task::Wake;
 use alloc::vec::Vec;
+use core::mem;
 #[cfg(not(all(loom, feature = "loom")))]
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::AcqRel;
@@ -22,8 +22,9 @@ const JOBS_PER_WORD: usize = usize::BITS as usize;
 pub(super) struct ReadySet {
     pending: Arc<Lock<Pending>>,
     words: Vec<Arc<Word>>,
-    /// The words of this round that [`Self::next`] has yet to reach.
-    round: VecDeque<Taken>,
+    /// The words of this round, and how many of them [`Self::next`] has reached.
+    round: Vec<Taken>,
+    reached: usize,
     current: Taken,
 }
 
@@ -46,7 +47,7 @@ impl Taken {
 
 struct Pending {
     /// Words with a bit set. Each is here at most once.
-    words: Vec<usize>,
+    words: Vec<Taken>,
     task: Option<Waker>,
 }
 
@@ -74,7 +75,10 @@ impl Wake for JobWaker {
             return;
         }
         let task = word.pending.with(|pending| {
-            pending.words.push(word.index);
+            pending.words.push(Taken {
+                word: word.index,
+                bits: 0,
+            });
             pending.task.take()
         });
         if let Some(task) = task {
@@ -91,7 +95,8 @@ impl ReadySet {
                 task: None,
             })),
             words: Vec::new(),
-            round: VecDeque::new(),
+            round: Vec::new(),
+            reached: 0,
             current: Taken::default(),
         }
     }
@@ -105,7 +110,8 @@ impl ReadySet {
                 index,
                 pending: Arc::clone(&self.pending),
             }));
-            // A wake may come from an interrupt, so it must not allocate.
+            // A wake may come from an interrupt, so it must not allocate. The two lists swap places.
+            self.round.reserve(index + 1);
             self.pending
                 .with(|pending| pending.words.reserve(index + 1));
         }
@@ -115,16 +121,18 @@ impl ReadySet {
         }))
     }
 
+    #[inline]
     pub(super) fn round_is_over(&self) -> bool {
-        self.current.bits == 0 && self.round.is_empty()
+        self.current.bits == 0 && self.reached == self.round.len()
     }
 
     /// Takes the wakes so far for [`Self::next`]. The first wake after them wakes `task`.
     pub(super) fn begin_round(&mut self, task: &Waker) {
         let task = task.clone();
+        self.round.clear();
+        self.reached = 0;
         let _dropped_outside_the_lock = self.pending.with(|pending| {
-            let words = pending.words.drain(..);
-            self.round.extend(words.map(|word| Taken { word, bits: 0 }));
+            mem::swap(&mut self.round, &mut pending.words);
             pending.task.replace(task)
         });
         for taken in &mut self.round {
@@ -144,7 +152,8 @@ impl ReadySet {
     #[inline]
     pub(super) fn next(&mut self) -> Option<usize> {
         while self.current.bits == 0 {
-            self.current = self.round.pop_front()?;
+            self.current = *self.round.get(self.reached)?;
+            self.reached += 1;
         }
         let Taken { word, bits } = self.current;
         self.current.bits &= bits - 1;

@@ -20,6 +20,8 @@ pub(super) struct InSlots<'a, F> {
     jobs: usize,
     /// The place in line. It is kept while items start in slots that finished jobs leave behind.
     acquire: Pin<Box<Option<Acquire<'a>>>>,
+    /// `acquire` has been polled in this poll of the map, so a grant will wake the task.
+    will_be_woken: bool,
     limit_watch: LimitWatch<'a>,
     /// Keeps the pool from being idle during a map.
     _unfinished: Option<Ticket<&'a Pool>>,
@@ -33,6 +35,7 @@ impl<'a, F> InSlots<'a, F> {
             slots: Vec::new(),
             jobs: 0,
             acquire: Box::pin(None),
+            will_be_woken: false,
             limit_watch: LimitWatch::default(),
             _unfinished: None,
         }
@@ -45,6 +48,20 @@ impl<'a, F> InSlots<'a, F> {
         }
     }
 
+    #[inline(never)]
+    fn poll_slot(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.acquire.is_none() {
+            self.acquire.set(Some(self.pool.acquire()));
+        }
+        self.will_be_woken = true;
+        if let Some(acquire) = self.acquire.as_mut().as_pin_mut() {
+            self.slots.push(ready!(acquire.poll(cx)));
+        }
+        self.acquire.set(None);
+        Poll::Ready(())
+    }
+
+    #[inline(never)]
     fn free_spare_slot(&mut self) {
         self.slots.pop();
         if is_sparse(self.slots.len(), self.slots.capacity()) {
@@ -65,6 +82,10 @@ impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InSlots<'
             .poll_change(&PoolRef::Borrowed(self.pool), seen, cx)
     }
 
+    fn poll_began(&mut self) {
+        self.will_be_woken = false;
+    }
+
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.slots.len() > self.jobs {
@@ -73,15 +94,10 @@ impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InSlots<'
                 return Poll::Ready(());
             }
             self.free_spare_slot();
+        } else if self.will_be_woken && self.acquire.is_some() {
+            return Poll::Pending;
         }
-        if self.acquire.is_none() {
-            self.acquire.set(Some(self.pool.acquire()));
-        }
-        if let Some(acquire) = self.acquire.as_mut().as_pin_mut() {
-            self.slots.push(ready!(acquire.poll(cx)));
-        }
-        self.acquire.set(None);
-        Poll::Ready(())
+        self.poll_slot(cx)
     }
 
     fn start(&mut self, item: Item) -> Fut {
