@@ -231,6 +231,22 @@ macro_rules! acquire_future {
 pub(crate) use acquire_future;
 
 /// The future of [`Semaphore::acquire`] and its kin. It joins the queue when first polled.
+///
+/// # Example: start to wait now, and finish later
+///
+/// ```
+/// # use anysem_core as anysem;
+/// use std::pin::pin;
+/// use std::task::{Context, Waker};
+///
+/// let turn = anysem::Semaphore::new(0);
+/// let mut acquire = pin!(turn.acquire());
+/// assert!(acquire.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+/// assert_eq!(turn.queued(), 1);
+///
+/// turn.add_permits(1);
+/// assert!(futures_executor::block_on(acquire).is_ok());
+/// ```
 #[must_use = "futures do nothing unless polled"]
 pub struct Acquire<'a>(pub(crate) Acquiring<&'a Semaphore>);
 

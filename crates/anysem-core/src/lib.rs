@@ -1,4 +1,4 @@
-//! A fair async semaphore and mutex that belong to no runtime and need no allocator.
+//! A fair async semaphore, mutex and reader-writer lock that belong to no runtime and need no allocator.
 //!
 //! This crate holds all of anysem's `unsafe` code. Most users want the `anysem` crate, which
 //! re-exports everything here and adds a pool, retry, timeout, rate limit and channel.
@@ -21,7 +21,7 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `std` (default) | The `blocking_*` calls; a thread that must wait parks. Implies `alloc`. |
-//! | `alloc` | The `*_owned` calls, on targets that have `Arc`. |
+//! | `alloc` | The `*_owned` calls and `PollSemaphore`, on targets that have `Arc`. |
 //! | `interrupt-safe` | Every lock is a [critical section](https://docs.rs/critical-section), whatever else is on, so that interrupts may call in. The program must link an implementation. |
 //! | `critical-section` | The same, but only while no crate turns `std` on. Also sets `portable-atomic` up. |
 //! | `portable-atomic` | Chips without compare-and-swap. Use it with `critical-section`, unless your HAL sets `portable-atomic` up. |
@@ -50,25 +50,41 @@ mod acquire;
 mod barging;
 mod engine;
 mod error;
+mod guard;
 mod mutex;
 mod permit;
 mod request;
+mod rwlock;
 mod semaphore;
 mod sync;
+#[cfg(feature = "std")]
+mod time_limit;
 mod unwind;
 
 pub use acquire::Acquire;
 pub use barging::{BargingAcquire, BargingPermit, BargingSemaphore};
+#[cfg(feature = "std")]
+pub use error::AcquireTimeoutError;
 pub use error::{AcquireError, TryAcquireError, TryLockError};
+pub use mutex::mapped::MappedMutexGuard;
 pub use mutex::{Lock, Mutex, MutexGuard};
 pub use permit::SemaphorePermit;
 pub use request::Request;
+pub use rwlock::RwLock;
+pub use rwlock::read::{ReadLock, RwLockReadGuard};
+pub use rwlock::write::{RwLockMappedWriteGuard, RwLockWriteGuard, WriteLock};
 pub use semaphore::Semaphore;
 
 cfg_arc! {
     mod owned;
+    mod poll;
 
     pub use barging::{BargingAcquireOwned, OwnedBargingPermit};
-    pub use mutex::owned::{LockOwned, OwnedMutexGuard};
+    pub use mutex::owned::{LockOwned, OwnedMappedMutexGuard, OwnedMutexGuard};
     pub use owned::{AcquireOwned, OwnedRequest, OwnedSemaphorePermit};
+    pub use poll::PollSemaphore;
+    pub use rwlock::owned_read::{OwnedRwLockReadGuard, ReadLockOwned};
+    pub use rwlock::owned_write::{
+        OwnedRwLockMappedWriteGuard, OwnedRwLockWriteGuard, WriteLockOwned,
+    };
 }

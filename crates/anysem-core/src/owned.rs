@@ -5,7 +5,7 @@ use core::fmt;
 
 use crate::acquire::{Acquiring, acquire_future};
 use crate::permit::Permit;
-use crate::request::Terms;
+use crate::request::Options;
 use crate::semaphore::widen;
 use crate::{AcquireError, Semaphore, TryAcquireError};
 
@@ -14,21 +14,51 @@ use crate::{AcquireError, Semaphore, TryAcquireError};
 impl Semaphore {
     /// Like [`acquire`](Self::acquire), for a permit that keeps the semaphore alive.
     ///
+    /// # Errors
+    ///
+    /// If the semaphore is closed before the future finishes.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in line, and passes on any permits it was granted.
+    ///
+    /// # Example: limit how many threads or tasks are spawned
+    ///
     /// ```
+    /// # use anysem_core as anysem;
     /// # futures_executor::block_on(async {
-    /// # use {anysem_core::Semaphore, std::sync::Arc};
-    /// let semaphore = Arc::new(Semaphore::new(1));
-    /// let permit = semaphore.clone().acquire_owned().await.unwrap();
-    /// std::thread::spawn(move || drop(permit)).join().unwrap();
-    /// assert_eq!(semaphore.available_permits(), 1);
-    /// # });
+    /// use std::sync::Arc;
+    ///
+    /// let workers = Arc::new(anysem::Semaphore::new(2));
+    /// for job in 0..10 {
+    ///     let permit = Arc::clone(&workers).acquire_owned().await?;
+    ///     std::thread::spawn(move || {
+    ///         println!("job {job}");
+    ///         drop(permit);
+    ///     });
+    /// }
+    /// let _all_finished = workers.acquire_many(2).await?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
     /// ```
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire_owned(self: Arc<Self>) -> AcquireOwned {
         self.request_owned(1).acquire()
     }
 
     /// Like [`acquire_many`](Self::acquire_many), for permits that keep the semaphore alive.
+    ///
+    /// # Errors
+    ///
+    /// If the semaphore is closed before the future finishes.
+    ///
+    /// # Panics
+    ///
+    /// If `n` is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in line, and passes on any permits it was granted.
     #[inline]
     #[track_caller]
     pub fn acquire_many_owned(self: Arc<Self>, n: u32) -> AcquireOwned {
@@ -36,12 +66,25 @@ impl Semaphore {
     }
 
     /// Like [`try_acquire`](Self::try_acquire), for a permit that keeps the semaphore alive.
+    ///
+    /// # Errors
+    ///
+    /// If permits are short, someone is queued, or the semaphore is closed; never otherwise.
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_acquire_owned(self: Arc<Self>) -> Result<OwnedSemaphorePermit, TryAcquireError> {
         self.request_owned(1).try_acquire()
     }
 
     /// Like [`try_acquire_many`](Self::try_acquire_many), for permits that keep the semaphore alive.
+    ///
+    /// # Errors
+    ///
+    /// If permits are short, someone is queued, or the semaphore is closed; never otherwise.
+    ///
+    /// # Panics
+    ///
+    /// If `n` is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
     #[inline]
     #[track_caller]
     pub fn try_acquire_many_owned(
@@ -53,13 +96,26 @@ impl Semaphore {
 
     /// Like [`blocking_acquire`](Self::blocking_acquire), for a permit that keeps the semaphore
     /// alive.
+    ///
+    /// # Errors
+    ///
+    /// If the semaphore is closed.
     #[cfg(feature = "std")]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn blocking_acquire_owned(self: Arc<Self>) -> Result<OwnedSemaphorePermit, AcquireError> {
         self.request_owned(1).blocking_acquire()
     }
 
     /// Like [`blocking_acquire_many`](Self::blocking_acquire_many), for permits that keep the
     /// semaphore alive.
+    ///
+    /// # Errors
+    ///
+    /// If the semaphore is closed.
+    ///
+    /// # Panics
+    ///
+    /// If `n` is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
     #[cfg(feature = "std")]
     #[track_caller]
     pub fn blocking_acquire_many_owned(
@@ -70,53 +126,104 @@ impl Semaphore {
     }
 
     /// Like [`request`](Self::request), for permits that keep the semaphore alive.
+    ///
+    /// # Panics
+    ///
+    /// If `n` is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
     #[inline]
     #[track_caller]
     pub fn request_owned(self: Arc<Self>, n: usize) -> OwnedRequest {
         OwnedRequest {
             semaphore: self,
-            terms: Terms::new(n),
+            options: Options::new(n),
         }
     }
 }
 
 /// A [`Request`](crate::Request) that keeps its semaphore alive, from
 /// [`Semaphore::request_owned`].
+///
+/// # Example: move urgent work's permits to another thread or task
+///
+/// ```
+/// # use anysem_core as anysem;
+/// # futures_executor::block_on(async {
+/// use std::sync::Arc;
+///
+/// let megabytes = Arc::new(anysem::Semaphore::new(512));
+/// let permit = Arc::clone(&megabytes).request_owned(200).priority(1).acquire().await?;
+/// std::thread::spawn(move || drop(permit)).join().unwrap();
+/// assert_eq!(megabytes.available_permits(), 512);
+/// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+/// ```
 #[derive(Debug, Clone)]
 #[must_use = "a request takes no permit until it is acquired"]
 pub struct OwnedRequest {
     semaphore: Arc<Semaphore>,
-    terms: Terms,
+    options: Options,
 }
 
 impl OwnedRequest {
     /// Like [`Request::priority`](crate::Request::priority).
     #[inline]
     pub fn priority(mut self, priority: i8) -> Self {
-        self.terms.priority = priority;
+        self.options.priority = priority;
         self
     }
 
     /// Like [`Request::acquire`](crate::Request::acquire).
+    ///
+    /// # Errors
+    ///
+    /// If the semaphore is closed before the future finishes.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in line, and passes on any permits it was granted.
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire(self) -> AcquireOwned {
         AcquireOwned(Acquiring::new(
             self.semaphore,
-            self.terms.permits,
-            self.terms.priority,
+            self.options.permits,
+            self.options.priority,
         ))
     }
 
     /// Like [`Request::try_acquire`](crate::Request::try_acquire).
+    ///
+    /// # Errors
+    ///
+    /// If permits are short, someone is queued, or the semaphore is closed; never otherwise.
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_acquire(self) -> Result<OwnedSemaphorePermit, TryAcquireError> {
-        Permit::try_acquire(self.semaphore, self.terms.permits).map(OwnedSemaphorePermit)
+        Permit::try_acquire(self.semaphore, self.options.permits).map(OwnedSemaphorePermit)
     }
 
     /// Like [`Request::blocking_acquire`](crate::Request::blocking_acquire).
+    ///
+    /// # Errors
+    ///
+    /// If the semaphore is closed.
     #[cfg(feature = "std")]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn blocking_acquire(self) -> Result<OwnedSemaphorePermit, AcquireError> {
         self.acquire().0.block().map(OwnedSemaphorePermit)
+    }
+
+    /// Blocks this thread for at most `limit`, as [`Semaphore::blocking_acquire_timeout`] does.
+    ///
+    /// # Errors
+    ///
+    /// If the time runs out or the semaphore is closed. It then holds no permit and no place in line.
+    #[cfg(feature = "std")]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
+    pub fn blocking_acquire_timeout(
+        self,
+        limit: core::time::Duration,
+    ) -> Result<OwnedSemaphorePermit, crate::AcquireTimeoutError> {
+        self.acquire().0.block_for(limit).map(OwnedSemaphorePermit)
     }
 }
 
@@ -131,6 +238,28 @@ acquire_future!(
 
 /// A [`SemaphorePermit`](crate::SemaphorePermit) that keeps its semaphore alive. Dropping this
 /// gives the permits back.
+///
+/// # Panics
+///
+/// The drop panics if the semaphore would pass [`Semaphore::MAX_PERMITS`].
+///
+/// # Example: count a connection for as long as it lives
+///
+/// ```
+/// # use anysem_core as anysem;
+/// use anysem::{OwnedSemaphorePermit, Semaphore};
+/// use std::sync::Arc;
+///
+/// struct Connection {
+///     _permit: OwnedSemaphorePermit,
+/// }
+///
+/// let limit = Arc::new(Semaphore::new(100));
+/// let connection = Connection { _permit: Arc::clone(&limit).try_acquire_owned()? };
+/// assert_eq!(limit.available_permits(), 99);
+/// drop(connection);
+/// assert_eq!(limit.available_permits(), 100);
+/// ```
 #[must_use = "dropping a permit gives it back at once"]
 #[clippy::has_significant_drop]
 pub struct OwnedSemaphorePermit(Permit<Arc<Semaphore>>);
@@ -142,7 +271,11 @@ impl OwnedSemaphorePermit {
         self.0.forget();
     }
 
-    /// Like [`SemaphorePermit::merge`](crate::SemaphorePermit::merge), panics included.
+    /// Moves the permits of `other` into this guard.
+    ///
+    /// # Panics
+    ///
+    /// If they come from another semaphore, or the sum passes `isize::MAX`.
     #[track_caller]
     pub fn merge(&mut self, other: Self) {
         self.0.merge(other.0);

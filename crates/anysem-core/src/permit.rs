@@ -119,12 +119,36 @@ impl<H: Handle> Drop for Permit<H> {
 /// # Panics
 ///
 /// The drop panics if the semaphore would pass [`Semaphore::MAX_PERMITS`].
+///
+/// # Example: give a part back early
+///
+/// ```
+/// # use anysem_core as anysem;
+/// # futures_executor::block_on(async {
+/// let megabytes = anysem::Semaphore::new(100);
+/// let mut memory = megabytes.acquire_many(80).await?;
+///
+/// drop(memory.split(50)); // the scratch space is no longer needed
+/// assert_eq!(memory.num_permits(), 30);
+/// assert_eq!(megabytes.available_permits(), 70);
+/// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+/// ```
 #[must_use = "dropping a permit gives it back at once"]
 #[clippy::has_significant_drop]
 pub struct SemaphorePermit<'a>(pub(crate) Permit<&'a Semaphore>);
 
 impl<'a> SemaphorePermit<'a> {
     /// Keeps the permits out of the semaphore for good.
+    ///
+    /// # Example: spend a credit
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// let credits = anysem::Semaphore::new(5);
+    /// credits.try_acquire()?.forget();
+    /// assert_eq!(credits.available_permits(), 4);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn forget(self) {
         self.0.forget();
@@ -135,6 +159,17 @@ impl<'a> SemaphorePermit<'a> {
     /// # Panics
     ///
     /// If they come from another semaphore, or the sum passes `isize::MAX`.
+    ///
+    /// # Example: grow a reservation
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// let pages = anysem::Semaphore::new(10);
+    /// let mut buffer = pages.try_acquire_many(2)?;
+    /// buffer.merge(pages.try_acquire_many(3)?);
+    /// assert_eq!(buffer.num_permits(), 5);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn merge(&mut self, other: Self) {
         self.0.merge(other.0);

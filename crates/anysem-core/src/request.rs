@@ -7,12 +7,12 @@ use crate::{Acquire, Semaphore, SemaphorePermit, TryAcquireError};
 
 /// A weight that is known to fit in the word, and a priority.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Terms {
+pub(crate) struct Options {
     pub(crate) permits: usize,
     pub(crate) priority: i8,
 }
 
-impl Terms {
+impl Options {
     #[inline]
     #[track_caller]
     pub(crate) fn new(permits: usize) -> Self {
@@ -28,11 +28,22 @@ impl Terms {
 }
 
 /// A number of permits to acquire and the priority to wait at, from [`Semaphore::request`].
+///
+/// # Example: let urgent work go first
+///
+/// ```
+/// # use anysem_core as anysem;
+/// # futures_executor::block_on(async {
+/// let megabytes = anysem::Semaphore::new(512);
+/// let permit = megabytes.request(200).priority(1).acquire().await?;
+/// assert_eq!(permit.num_permits(), 200);
+/// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+/// ```
 #[derive(Debug, Clone, Copy)]
 #[must_use = "a request takes no permit until it is acquired"]
 pub struct Request<'a> {
     pub(crate) semaphore: &'a Semaphore,
-    pub(crate) terms: Terms,
+    pub(crate) options: Options,
 }
 
 impl<'a> Request<'a> {
@@ -43,17 +54,26 @@ impl<'a> Request<'a> {
     /// Priority is strict: a steady stream of higher requests starves the lower ones.
     #[inline]
     pub fn priority(mut self, priority: i8) -> Self {
-        self.terms.priority = priority;
+        self.options.priority = priority;
         self
     }
 
     /// Waits for the permits, as [`Semaphore::acquire_many`] does.
+    ///
+    /// # Errors
+    ///
+    /// If the semaphore is closed before the future finishes.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in line, and passes on any permits it was granted.
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire(self) -> Acquire<'a> {
         Acquire(Acquiring::new(
             self.semaphore,
-            self.terms.permits,
-            self.terms.priority,
+            self.options.permits,
+            self.options.priority,
         ))
     }
 
@@ -61,10 +81,11 @@ impl<'a> Request<'a> {
     ///
     /// # Errors
     ///
-    /// As for [`Semaphore::try_acquire`].
+    /// If permits are short, someone is queued, or the semaphore is closed; never otherwise.
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_acquire(self) -> Result<SemaphorePermit<'a>, TryAcquireError> {
-        Permit::try_acquire(self.semaphore, self.terms.permits).map(SemaphorePermit)
+        Permit::try_acquire(self.semaphore, self.options.permits).map(SemaphorePermit)
     }
 
     /// Blocks this thread until it has the permits, as [`Semaphore::blocking_acquire`] does.
@@ -73,7 +94,22 @@ impl<'a> Request<'a> {
     ///
     /// If the semaphore is closed.
     #[cfg(feature = "std")]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn blocking_acquire(self) -> Result<SemaphorePermit<'a>, crate::AcquireError> {
         self.acquire().0.block().map(SemaphorePermit)
+    }
+
+    /// Blocks this thread for at most `limit`, as [`Semaphore::blocking_acquire_timeout`] does.
+    ///
+    /// # Errors
+    ///
+    /// If the time runs out or the semaphore is closed. It then holds no permit and no place in line.
+    #[cfg(feature = "std")]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
+    pub fn blocking_acquire_timeout(
+        self,
+        limit: core::time::Duration,
+    ) -> Result<SemaphorePermit<'a>, crate::AcquireTimeoutError> {
+        self.acquire().0.block_for(limit).map(SemaphorePermit)
     }
 }

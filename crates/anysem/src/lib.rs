@@ -12,7 +12,7 @@
 //! | To | Use |
 //! | --- | --- |
 //! | Count a resource, with weights and priorities | [`Semaphore`] |
-//! | Guard a value | [`Mutex`] |
+//! | Guard a value | [`Mutex`], [`RwLock`] |
 //! | Run at most N jobs at a time | [`Pool`], or [`KeyedPool`] for N a key |
 //! | Add a rate, timeouts, retries or a bounded queue to that | [`Limiter`] |
 //! | Retry, time out or pace calls without a limit | [`retry`], [`timeout`], [`RateLimiter`] |
@@ -25,8 +25,8 @@
 //!
 //! # Features
 //!
-//! With none, [`Semaphore`], [`Mutex`], [`Pool::run`], [`retry`], [`timeout`] and [`RateLimiter`]
-//! work without an allocator.
+//! With none, [`Semaphore`], [`Mutex`], [`RwLock`], [`Pool::run`], [`retry`], [`timeout`] and
+//! [`RateLimiter`] work without an allocator.
 //!
 //! | Feature | Adds |
 //! | --- | --- |
@@ -62,9 +62,12 @@ mod timeout;
 #[cfg(feature = "tower")]
 pub mod tower;
 
+#[cfg(feature = "std")]
+pub use anysem_core::AcquireTimeoutError;
 pub use anysem_core::{
-    Acquire, AcquireError, BargingAcquire, BargingPermit, BargingSemaphore, Lock, Mutex,
-    MutexGuard, Request, Semaphore, SemaphorePermit, TryAcquireError, TryLockError,
+    Acquire, AcquireError, BargingAcquire, BargingPermit, BargingSemaphore, Lock, MappedMutexGuard,
+    Mutex, MutexGuard, ReadLock, Request, RwLock, RwLockMappedWriteGuard, RwLockReadGuard,
+    RwLockWriteGuard, Semaphore, SemaphorePermit, TryAcquireError, TryLockError, WriteLock,
 };
 #[cfg(feature = "std")]
 #[doc(inline)]
@@ -86,7 +89,9 @@ cfg_arc! {
     mod shrink;
 
     pub use anysem_core::{
-        AcquireOwned, BargingAcquireOwned, OwnedBargingPermit, LockOwned, OwnedMutexGuard, OwnedRequest, OwnedSemaphorePermit,
+        AcquireOwned, BargingAcquireOwned, LockOwned, OwnedBargingPermit, OwnedMappedMutexGuard,
+        OwnedMutexGuard, OwnedRequest, OwnedRwLockMappedWriteGuard, OwnedRwLockReadGuard,
+        OwnedRwLockWriteGuard, OwnedSemaphorePermit, PollSemaphore, ReadLockOwned, WriteLockOwned,
     };
     pub use batches::{Batches, batches};
     #[doc(inline)]

@@ -1,34 +1,49 @@
 //! A mutex: a value behind a semaphore of one permit.
 
+pub(crate) mod mapped;
 cfg_arc! {
     pub(crate) mod owned;
 }
 
 use core::cell::UnsafeCell;
 use core::fmt;
-use core::marker::PhantomData;
 
+use crate::TryLockError;
 use crate::acquire::{Acquiring, acquire_future};
+use crate::diagnostics::Kind;
 use crate::engine::Engine;
-use crate::permit::{Handle, Permit};
+use crate::guard::{Lockable, WriteGuard, guard_traits, never_closed};
+use crate::permit::Permit;
 use crate::sync::const_unless_loom;
-use crate::{AcquireError, TryLockError};
+use mapped::MappedMutexGuard;
 
 /// A fair async mutex, whose guard may be held across `.await`. A panic does not poison it.
 ///
-/// ```
-/// # futures_executor::block_on(async {
-/// # use anysem_core::Mutex;
-/// static LOG: Mutex<Vec<&str>> = Mutex::new(Vec::new());
-///
-/// LOG.lock().await.push("started");
-/// assert_eq!(*LOG.try_lock().unwrap(), ["started"]);
-/// # });
-/// ```
+/// It has every method of `tokio::sync::Mutex`. Like [`Semaphore`](crate::Semaphore), it works on
+/// any executor, never allocates, and on bare metal may be used from interrupts.
 ///
 /// # Fairness
 ///
 /// The lock goes to waiters in the order in which they were first polled.
+///
+/// # Example: keep the lines of a message together
+///
+/// ```
+/// # use anysem_core as anysem;
+/// use anysem::Mutex;
+///
+/// static LOG: Mutex<Vec<String>> = Mutex::new(Vec::new());
+///
+/// async fn record(name: &str, job: impl Future<Output = u32>) {
+///     let mut log = LOG.lock().await;
+///     log.push(format!("{name} started"));
+///     let result = job.await; // nobody else writes meanwhile
+///     log.push(format!("{name} gave {result}"));
+/// }
+///
+/// futures_executor::block_on(record("sum", async { 1 + 2 }));
+/// assert_eq!(*LOG.try_lock()?, ["sum started", "sum gave 3"]);
+/// ```
 pub struct Mutex<T: ?Sized> {
     /// One permit, never added to or closed. Whoever has it has `value`.
     engine: Engine,
@@ -38,18 +53,36 @@ pub struct Mutex<T: ?Sized> {
 // SAFETY: one thread at a time reaches the value, and a release publishes its writes to the next.
 unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
 
-impl<T: ?Sized> Handle for &Mutex<T> {
+impl<T: ?Sized> Lockable for Mutex<T> {
+    type Value = T;
+
     #[inline]
     fn engine(&self) -> &Engine {
         &self.engine
+    }
+
+    #[inline]
+    fn value(&self) -> &UnsafeCell<T> {
+        &self.value
     }
 }
 
 impl<T> Mutex<T> {
     const_unless_loom! {
         /// Makes an unlocked mutex.
+        #[cfg_attr(anysem_diagnostics, track_caller)]
         pub const fn new(value: T) -> Self {
-            Self { engine: Engine::new(1), value: UnsafeCell::new(value) }
+            let mut engine = Engine::new(1);
+            engine.resource.set_kind(Kind::Mutex);
+            Self { engine, value: UnsafeCell::new(value) }
+        }
+    }
+
+    const_unless_loom! {
+        /// The same as [`new`](Self::new), under tokio's name.
+        #[cfg_attr(anysem_diagnostics, track_caller)]
+        pub const fn const_new(value: T) -> Self {
+            Self::new(value)
         }
     }
 
@@ -60,12 +93,24 @@ impl<T> Mutex<T> {
 }
 
 impl<T: ?Sized> Mutex<T> {
-    /// Waits for the lock.
+    /// Waits for the lock. A task that already holds it waits for ever.
     ///
     /// # Cancel safety
     ///
     /// Dropping the future gives up its place in line, and passes the lock on if it was granted.
+    ///
+    /// # Example: count a visit
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// # futures_executor::block_on(async {
+    /// let visits = anysem::Mutex::new(0);
+    /// *visits.lock().await += 1;
+    /// assert_eq!(visits.into_inner(), 1);
+    /// # });
+    /// ```
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn lock(&self) -> Lock<'_, T> {
         Lock(Acquiring::new(self, 1, 0))
     }
@@ -75,18 +120,42 @@ impl<T: ?Sized> Mutex<T> {
     /// # Errors
     ///
     /// If it is held, or promised to a waiter.
+    ///
+    /// # Example: skip a refresh that is already under way
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// let refreshing = anysem::Mutex::new(());
+    /// let first = refreshing.try_lock();
+    /// assert!(first.is_ok());
+    /// assert!(refreshing.try_lock().is_err());
+    /// ```
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_lock(&self) -> Result<MutexGuard<'_, T>, TryLockError> {
-        let permit = Permit::try_acquire(self, 1).map_err(|_| TryLockError(()))?;
-        Ok(MutexGuard(permit, PhantomData))
+        let permit = Permit::try_acquire(self, 1).map_err(|_| TryLockError::MUTEX)?;
+        Ok(MutexGuard::new(permit))
     }
 
     /// Blocks this thread until it has the lock. It waits in the same line as tasks do.
     ///
     /// Called from a task, it stalls that executor thread, and may deadlock.
+    ///
+    /// # Example: lock from a plain thread
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// let total = anysem::Mutex::new(0);
+    /// std::thread::scope(|scope| {
+    ///     scope.spawn(|| *total.blocking_lock() += 1);
+    ///     futures_executor::block_on(async { *total.lock().await += 2 });
+    /// });
+    /// assert_eq!(total.into_inner(), 3);
+    /// ```
     #[cfg(feature = "std")]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn blocking_lock(&self) -> MutexGuard<'_, T> {
-        MutexGuard(never_closed(self.lock().0.block()), PhantomData)
+        MutexGuard::new(never_closed(self.lock().0.block()))
     }
 
     /// The value, which needs no lock while the mutex is borrowed exclusively.
@@ -95,23 +164,21 @@ impl<T: ?Sized> Mutex<T> {
     }
 }
 
-#[inline]
-fn never_closed<H: Handle>(result: Result<Permit<H>, AcquireError>) -> Permit<H> {
-    result.unwrap_or_else(|_| unreachable!("a mutex is never closed"))
-}
-
 impl<T: Default> Default for Mutex<T> {
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     fn default() -> Self {
         Self::new(T::default())
     }
 }
 
 impl<T> From<T> for Mutex<T> {
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     fn from(value: T) -> Self {
         Self::new(value)
     }
 }
 
+/// Never waits. Shows the value if the mutex is free, and how many wait if any do.
 impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut mutex = f.debug_struct("Mutex");
@@ -119,17 +186,20 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
             Ok(guard) => mutex.field("value", &guard),
             Err(_) => mutex.field("value", &format_args!("<locked>")),
         };
+        if let queued @ 1.. = self.engine.queued() {
+            mutex.field("queued", &queued);
+        }
         mutex.finish()
     }
 }
 
-/// The future of [`Mutex::lock`]. It joins the queue when first polled.
+/// The future of [`Mutex::lock`], which has an example. It joins the queue when first polled.
 #[must_use = "futures do nothing unless polled"]
 pub struct Lock<'a, T: ?Sized>(Acquiring<&'a Mutex<T>>);
 
 acquire_future!(
     ['a, T: ?Sized] Lock<'a, T> => MutexGuard<'a, T>,
-    |result| MutexGuard(never_closed(result), PhantomData)
+    |result| MutexGuard::new(never_closed(result))
 );
 
 /// Access to the value of a borrowed [`Mutex`]. Dropping this unlocks it.
@@ -137,50 +207,83 @@ acquire_future!(
 /// Sharing the guard shares the value, so it is `Sync` only if the value is:
 ///
 /// ```compile_fail,E0277
-/// let mutex = anysem_core::Mutex::new(std::cell::Cell::new(0_u8));
+/// # use anysem_core as anysem;
+/// let mutex = anysem::Mutex::new(std::cell::Cell::new(0_u8));
 /// let guard = mutex.try_lock().unwrap();
 /// std::thread::scope(|scope| {
 ///     scope.spawn(|| guard.set(1));
 /// });
 /// ```
+///
+/// # Example: unlock before slow work
+///
+/// ```
+/// # use anysem_core as anysem;
+/// # futures_executor::block_on(async {
+/// let inbox = anysem::Mutex::new(vec!["hello"]);
+/// let mut guard = inbox.lock().await;
+/// let message = guard.pop();
+/// drop(guard); // others may go on while this task deals with the message
+/// assert_eq!(message, Some("hello"));
+/// # });
+/// ```
 #[must_use = "dropping the guard unlocks the mutex at once"]
 #[clippy::has_significant_drop]
-pub struct MutexGuard<'a, T: ?Sized>(Permit<&'a Mutex<T>>, PhantomData<&'a mut T>);
+pub struct MutexGuard<'a, T: ?Sized>(WriteGuard<&'a Mutex<T>, T>);
 
-/// Makes a guard, whose first field is the mutex's permit, stand for the value.
-macro_rules! guard_access {
-    ($guard:ty) => {
-        impl<T: ?Sized> core::ops::Deref for $guard {
-            type Target = T;
+guard_traits!([T] MutexGuard<'_, T> => mut T);
 
-            fn deref(&self) -> &T {
-                // SAFETY: the guard has the only permit, and the borrow cannot outlive the guard.
-                unsafe { &*self.0.handle.value.get() }
-            }
-        }
+impl<'a, T: ?Sized> MutexGuard<'a, T> {
+    #[inline]
+    fn new(permit: Permit<&'a Mutex<T>>) -> Self {
+        // SAFETY: this module asks only for one permit, which is all that a mutex has.
+        Self(unsafe { WriteGuard::new(permit) })
+    }
 
-        impl<T: ?Sized> core::ops::DerefMut for $guard {
-            fn deref_mut(&mut self) -> &mut T {
-                // SAFETY: as in `deref`, and the guard is borrowed exclusively.
-                unsafe { &mut *self.0.handle.value.get() }
-            }
-        }
+    /// Narrows the guard to a part of the value. [`MappedMutexGuard`] has an example.
+    ///
+    /// Call it as `MutexGuard::map(guard, f)`: a method would hide the value's own `map`.
+    #[inline]
+    pub fn map<U: ?Sized, F>(this: Self, f: F) -> MappedMutexGuard<'a, U>
+    where
+        F: FnOnce(&mut T) -> &mut U,
+    {
+        MappedMutexGuard(this.0.map(f).erase())
+    }
 
-        impl<T: ?Sized + core::fmt::Debug> core::fmt::Debug for $guard {
-            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-                T::fmt(self, f)
-            }
-        }
+    /// Like [`map`](Self::map), for a part that may be missing.
+    ///
+    /// # Errors
+    ///
+    /// Returns the guard, still locked, if `f` returns `None`.
+    ///
+    /// # Example: change the first item, if there is one
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// # futures_executor::block_on(async {
+    /// use anysem::{Mutex, MutexGuard};
+    ///
+    /// let scores = Mutex::new(Vec::new());
+    /// match MutexGuard::try_map(scores.lock().await, |all| all.first_mut()) {
+    ///     Ok(mut first) => *first += 1,
+    ///     Err(mut all) => all.push(1),
+    /// }
+    /// assert_eq!(*scores.lock().await, [1]);
+    /// # });
+    /// ```
+    #[inline]
+    pub fn try_map<U: ?Sized, F>(this: Self, f: F) -> Result<MappedMutexGuard<'a, U>, Self>
+    where
+        F: FnOnce(&mut T) -> Option<&mut U>,
+    {
+        let part = this.0.try_map(f).map_err(Self)?;
+        Ok(MappedMutexGuard(part.erase()))
+    }
 
-        impl<T: ?Sized + core::fmt::Display> core::fmt::Display for $guard {
-            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-                T::fmt(self, f)
-            }
-        }
-    };
+    /// The mutex that this guard locks.
+    #[inline]
+    pub fn mutex(this: &Self) -> &'a Mutex<T> {
+        this.0.handle()
+    }
 }
-cfg_arc! {
-    use guard_access;
-}
-
-guard_access!(MutexGuard<'_, T>);
