@@ -4,7 +4,7 @@
 //! An unpaced rate has a bucket as large as its window, so only a debt can make this rule bind.
 
 use super::Rate;
-use super::time::{FRACTION_BITS, FineTime, NEVER, Nanos, fine, nanos, round_up};
+use super::time::{FRACTION_BITS, FineTime, NEVER, Nanos, fine, nanos, round_down, round_up};
 
 /// The most lateness of a timer that is made up for. Time lost in a longer stall stays lost, so
 /// that a stall does not end in a flood.
@@ -58,12 +58,12 @@ impl Bucket {
     pub(super) fn make_up_lateness(&mut self, due: Nanos, now: Nanos) {
         let made_up_from = due.max(now.saturating_sub(MAX_CATCH_UP));
         self.full_at = self.full_at.max(fine(made_up_from));
-        self.lateness = round_up(fine(now).saturating_sub(self.full_at)) as u32;
+        self.lateness = now.saturating_sub(round_down(self.full_at)) as u32;
     }
 
     #[inline]
     fn has_rested(&self, now: Nanos) -> bool {
-        self.full_at < fine(now.saturating_sub(self.lateness.into()))
+        round_down(self.full_at) < now.saturating_sub(self.lateness.into())
     }
 
     /// The moment from which tokens that are taken `now` are gained back.
@@ -95,11 +95,15 @@ impl Bucket {
         tokens.try_into().unwrap_or(u64::MAX)
     }
 
-    /// When the last of `tokens` can go, if they are taken one by one from `now` on.
-    pub(super) fn served_at(&self, tokens: u64, now: Nanos) -> Nanos {
-        let to_gain = self.per_token.saturating_mul(tokens.into());
+    /// When `cost` can go, if `ahead` tokens are taken first, from `now` on.
+    pub(super) fn earliest_start_behind(&self, ahead: u64, cost: u32, now: Nanos) -> Nanos {
+        let to_gain = self.per_token.saturating_mul(ahead.into());
         let full_at = self.refill_from(now).saturating_add(to_gain);
-        round_up(full_at.saturating_sub(self.time_to_gain(self.size)))
+        Self { full_at, ..*self }.earliest_start(cost)
+    }
+
+    pub(super) fn fill(&mut self) {
+        (self.full_at, self.lateness) = (0, 0);
     }
 
     /// From when on the bucket is as good as new.

@@ -5,15 +5,21 @@ use core::time::Duration;
 
 /// How many tokens may be spent in a period. A start costs one token unless it says otherwise.
 ///
+/// # Examples
+///
+/// Describe a quota of 60 a minute:
+///
 /// ```
 /// use anysem::Rate;
 ///
 /// // One start a second, and never more than 60 in a minute.
-/// const STRICT: Rate = Rate::per_minute(60);
+/// const EVEN: Rate = Rate::per_minute(60);
 /// // The same pace, but five may go at once after a rest.
 /// const BURSTY: Rate = Rate::per_minute(60).burst(5);
+/// // All 60 may go at once, and never more than 60 in a minute.
+/// const UNPACED: Rate = Rate::per_minute(60).unpaced();
 ///
-/// assert_eq!((STRICT.window_limit(), BURSTY.window_limit()), (60, 64));
+/// assert_eq!([EVEN, BURSTY, UNPACED].map(|rate| rate.window_limit()), [60, 64, 60]);
 /// ```
 ///
 /// # Meaning
@@ -25,8 +31,11 @@ use core::time::Duration;
 ///    bucket. One that costs more than the bucket can hold goes when the bucket is full and leaves
 ///    it in debt.
 /// 2. **Window.** The starts in any stretch of time `[t, t + period)` cost at most
-///    [`window_limit`](Self::window_limit) together: `tokens + burst_size - 1`, which is `tokens`
-///    by default. A start that costs more than that by itself is an error.
+///    [`window_limit`](Self::window_limit) together: `tokens`, or `tokens + size - 1` with
+///    [`burst(size)`](Self::burst). A start that costs more than that by itself is an error.
+///
+/// An [`unpaced`](Self::unpaced) rate has a bucket as large as its window, so the window alone
+/// decides.
 ///
 /// The window rule has no exception. The pace has one, so that a coarse timer does not drag a high
 /// rate down: when a timer wakes a waiter late, the starts that fell due meanwhile, up to 100 ms'
@@ -45,6 +54,17 @@ impl Rate {
     /// # Panics
     ///
     /// If `tokens` or `period` is zero.
+    ///
+    /// # Examples
+    ///
+    /// Spread a daily quota over the day:
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let daily = anysem::Rate::per(10_000, Duration::from_secs(24 * 60 * 60));
+    /// assert_eq!(daily.period() / daily.tokens(), Duration::from_millis(8640));
+    /// ```
     #[track_caller]
     pub const fn per(tokens: u32, period: Duration) -> Self {
         assert!(tokens > 0, "a rate must allow at least 1 token a period");
@@ -80,9 +100,20 @@ impl Rate {
     /// Lets up to `size` tokens be saved up and spent at once. The long-run rate stays the same,
     /// but one period can then hold `size - 1` tokens more.
     ///
+    /// This and [`unpaced`](Self::unpaced) replace each other: the later call wins.
+    ///
     /// # Panics
     ///
     /// If `size` is zero.
+    ///
+    /// # Examples
+    ///
+    /// Let a page load its 20 images at once:
+    ///
+    /// ```
+    /// let rate = anysem::Rate::per_second(5).burst(20);
+    /// assert_eq!((rate.burst_size(), rate.window_limit()), (20, 24));
+    /// ```
     #[must_use]
     #[track_caller]
     pub const fn burst(mut self, size: u32) -> Self {
@@ -95,6 +126,18 @@ impl Rate {
     /// Lets the whole allowance be spent at once. No period, wherever it begins, holds more.
     ///
     /// This and [`burst`](Self::burst) replace each other: the later call wins.
+    ///
+    /// # Examples
+    ///
+    /// Allow five logins at once, and never six in a minute:
+    ///
+    /// ```
+    /// use anysem::{Rate, RateLimiter};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// let logins = RateLimiter::new(Tokio, Rate::per_minute(5).unpaced());
+    /// assert_eq!((0..9).filter(|_| logins.try_acquire()).count(), 5);
+    /// ```
     #[must_use]
     pub const fn unpaced(mut self) -> Self {
         self.burst_size = self.tokens;
@@ -140,6 +183,22 @@ impl Rate {
 }
 
 /// A start costs more than the [`Rate`] allows in a whole period, so no wait would help.
+///
+/// # Examples
+///
+/// Report an upload that can never be sent:
+///
+/// ```
+/// use anysem::{Rate, RateLimiter};
+/// use anysem_tokio::Tokio;
+///
+/// let bytes = RateLimiter::new(Tokio, Rate::per_second(1000));
+/// let error = bytes.try_acquire_many(5000).unwrap_err();
+/// assert_eq!(
+///     error.to_string(),
+///     "a cost of 5000 is above the 1000 that the rate allows in a period"
+/// );
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TooCostly {
     cost: u32,

@@ -1,40 +1,45 @@
-//! The line of callers in front of a schedule.
+//! The public face of the rate limiter.
 
 use core::fmt;
-use core::future::poll_fn;
-use core::pin::pin;
-use core::task::Poll;
 use core::time::Duration;
 
-use anysem_core::{Semaphore, SemaphorePermit};
-
 use super::meter::Meter;
+use super::shared::{Arrival, Shared, State};
 use super::slices::InlineSlices;
+use super::time::{duration, nanos};
+use super::waiter::Waiter;
 use super::{Rate, TooCostly};
 use crate::Timer;
-use crate::lock::Lock;
 
 /// Makes callers wait so that their starts keep to a [`Rate`]. It needs no allocator.
 ///
-/// ```
-/// use anysem::{Rate, RateLimiter, Timer};
-/// # use anysem_testkit::Executor;
-/// # let executor = Executor::new();
-/// # let timer = executor.clock();
-/// # executor.block_on(async {
+/// # Examples
 ///
-/// let limiter = RateLimiter::new(&timer, Rate::per_second(10));
+/// Send ten requests a second:
+///
+/// ```
+/// use anysem::{Rate, RateLimiter};
+/// use anysem_tokio::Tokio;
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() {
+/// let limiter = RateLimiter::new(Tokio, Rate::per_second(10));
+/// let began = tokio::time::Instant::now();
 /// for _ in 0..5 {
 ///     limiter.acquire().await;
+///     // Send a request.
 /// }
-/// assert_eq!(timer.now().as_millis(), 400);
-/// # });
+/// assert_eq!(began.elapsed().as_millis(), 400);
+/// # }
 /// ```
 ///
 /// # Fairness
 ///
-/// Callers are served in the order they first poll, so cheap ones cannot starve a costly one. Only
-/// the first in line sleeps on the timer, and nobody polls.
+/// Callers are served in the order they first poll, so cheap ones cannot starve a costly one.
+///
+/// A waiter that is not polled for a second after its turn has come is passed by the others. It
+/// keeps its place, and goes ahead of them when it is polled again. To notice such a waiter, each
+/// of the others has one sleep on the timer.
 ///
 /// # Cancel safety
 ///
@@ -42,49 +47,122 @@ use crate::lock::Lock;
 /// and gives up its place.
 pub struct RateLimiter<T> {
     timer: T,
-    /// Its one permit is the right to start next.
-    turn: Semaphore,
-    /// Gains a permit when the rate changes, to cut short the sleep of the first in line.
-    rate_changed: Semaphore,
-    schedule: Lock<Meter<InlineSlices>>,
-}
-
-enum Verdict {
-    Started,
-    Wait(Duration),
+    shared: Shared,
+    /// Orders the jobs of a `Limiter` by priority.
+    job_turn: anysem_core::Semaphore,
 }
 
 impl<T> RateLimiter<T> {
     const_unless_loom! {
         /// A limiter that has spent nothing yet, so the first start goes at once.
+        ///
+        /// # Examples
+        ///
+        /// Share one limiter across a program:
+        ///
+        /// ```
+        /// use anysem::{Rate, RateLimiter};
+        /// use anysem_tokio::Tokio;
+        ///
+        /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+        /// # async fn main() {
+        /// static API: RateLimiter<Tokio> = RateLimiter::new(Tokio, Rate::per_minute(60));
+        ///
+        /// API.acquire().await;
+        /// # }
+        /// ```
         pub const fn new(timer: T, rate: Rate) -> Self {
             Self {
                 timer,
-                turn: Semaphore::new(1),
-                rate_changed: Semaphore::new(0),
-                schedule: Lock::new(Meter::new(rate)),
+                shared: Shared::new(rate),
+                job_turn: anysem_core::Semaphore::new(1),
             }
         }
     }
 
     /// The rate in force.
     pub fn rate(&self) -> Rate {
-        self.schedule.with(|schedule| schedule.rate())
+        self.shared.state.with(|state| state.meter.rate())
     }
 
-    /// Changes the rate, for those already waiting too.
+    /// Changes the rate, for those already waiting too. They keep their order.
     ///
-    /// The starts of the last period count against the new rate. A waiter whose cost no longer
-    /// fits gets its error when it is first in line.
+    /// The starts of the last period count against the new rate, and the new pace counts from the
+    /// last call that tried to start. A waiter whose cost no longer fits gets its error when it is
+    /// first in line.
+    ///
+    /// # Examples
+    ///
+    /// Slow down when the server asks for it:
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use anysem::{Rate, RateLimiter};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() {
+    /// let limiter = RateLimiter::new(Tokio, Rate::per_second(100));
+    /// limiter.acquire().await;
+    ///
+    /// limiter.set_rate(Rate::per_second(2));
+    /// assert_eq!(limiter.wait_time(1), Ok(Duration::from_millis(500)));
+    /// # }
+    /// ```
     pub fn set_rate(&self, rate: Rate) {
-        self.schedule
-            .with(|schedule| schedule.set_rate(rate, Duration::ZERO));
-        self.rate_changed.add_permits_up_to(1, 1);
+        self.shared.set_rate(rate);
+    }
+
+    /// How many callers are waiting, including any that have been passed.
+    ///
+    /// # Examples
+    ///
+    /// Refuse work when the queue is long:
+    ///
+    /// ```
+    /// use anysem::{Rate, RateLimiter};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() {
+    /// let limiter = RateLimiter::new(Tokio, Rate::per_second(10));
+    /// if limiter.queued() < 100 {
+    ///     limiter.acquire().await;
+    /// }
+    /// # }
+    /// ```
+    pub fn queued(&self) -> usize {
+        self.shared
+            .state
+            .with(|state| state.queue.waiting().waiters as usize)
     }
 }
 
 impl<T: Timer> RateLimiter<T> {
     /// Waits until the rate allows one more start, and counts it.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future spends nothing and gives up its place.
+    ///
+    /// # Examples
+    ///
+    /// Retry a connection at most once a second:
+    ///
+    /// ```
+    /// use anysem::{Rate, RateLimiter};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() {
+    /// let attempts = RateLimiter::new(Tokio, Rate::per_second(1));
+    /// for _ in 0..3 {
+    ///     attempts.acquire().await;
+    ///     // Try to connect.
+    /// }
+    /// # }
+    /// ```
     pub async fn acquire(&self) {
         let fits = self.acquire_many(1).await;
         debug_assert!(fits.is_ok(), "every rate allows a cost of 1");
@@ -95,17 +173,55 @@ impl<T: Timer> RateLimiter<T> {
     ///
     /// # Errors
     ///
-    /// At once, if `cost` is above the rate's [`window_limit`](Rate::window_limit).
+    /// At once, if `cost` is above the rate's [`window_limit`](Rate::window_limit). Also when the
+    /// caller is first in line, if [`set_rate`](Self::set_rate) has lowered that limit meanwhile.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future spends nothing and gives up its place.
+    ///
+    /// # Examples
+    ///
+    /// Upload at most a megabyte a second:
+    ///
+    /// ```
+    /// use anysem::{Rate, RateLimiter};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() {
+    /// let bytes = RateLimiter::new(Tokio, Rate::per_second(1_000_000));
+    /// for chunk in vec![0_u8; 200_000].chunks(65_536) {
+    ///     bytes.acquire_many(chunk.len() as u32).await.unwrap();
+    ///     // Write the chunk.
+    /// }
+    /// assert!(bytes.acquire_many(2_000_000).await.is_err());
+    /// # }
+    /// ```
     pub async fn acquire_many(&self, cost: u32) -> Result<(), TooCostly> {
-        if cost == 0 {
+        if self.try_acquire_many(cost)? {
             return Ok(());
         }
-        self.check_cost(cost)?;
-        let _turn = self.take_turn(0).await;
-        self.spend_in_turn(cost).await
+        Waiter::join(&self.shared, &self.timer, cost).await
     }
 
     /// Counts one start and returns `true`, if the rate allows it now and nobody is waiting.
+    ///
+    /// # Examples
+    ///
+    /// Log at most one warning a minute:
+    ///
+    /// ```
+    /// use anysem::{Rate, RateLimiter};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() {
+    /// let warnings = RateLimiter::new(Tokio, Rate::per_minute(1));
+    /// assert!(warnings.try_acquire());
+    /// assert!(!warnings.try_acquire());
+    /// # }
+    /// ```
     #[must_use = "`false` means that the start must not go ahead"]
     pub fn try_acquire(&self) -> bool {
         self.try_acquire_many(1) == Ok(true)
@@ -117,71 +233,166 @@ impl<T: Timer> RateLimiter<T> {
     /// # Errors
     ///
     /// If `cost` is above the rate's [`window_limit`](Rate::window_limit).
+    ///
+    /// # Examples
+    ///
+    /// Accept a batch only if all of it fits:
+    ///
+    /// ```
+    /// use anysem::{Rate, RateLimiter};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() {
+    /// let emails = RateLimiter::new(Tokio, Rate::per_minute(100).unpaced());
+    /// assert_eq!(emails.try_acquire_many(70), Ok(true));
+    /// assert_eq!(emails.try_acquire_many(70), Ok(false));
+    /// # }
+    /// ```
     pub fn try_acquire_many(&self, cost: u32) -> Result<bool, TooCostly> {
         if cost == 0 {
             return Ok(true);
         }
-        let Ok(_turn) = self.turn.try_acquire() else {
-            return self.check_cost(cost).map(|()| false);
-        };
-        Ok(matches!(self.try_start(cost, false)?, Verdict::Started))
-    }
-
-    /// Waits to be first in line. Whoever has the turn keeps it, whatever its priority.
-    pub(crate) async fn take_turn(&self, priority: i8) -> SemaphorePermit<'_> {
-        let turn = self.turn.request(1).priority(priority).acquire().await;
-        turn.expect("the turn is never closed")
-    }
-
-    /// Waits until the rate allows `cost`, and counts it. The caller holds the turn.
-    pub(crate) async fn spend_in_turn(&self, cost: u32) -> Result<(), TooCostly> {
-        let mut slept = false;
-        while let Verdict::Wait(wait) = self.try_start(cost, slept)? {
-            slept = self.sleep_unless_rate_changes(wait).await;
+        let mut now = self.timer.now();
+        loop {
+            match self.shared.arrive(cost, now)? {
+                Arrival::Started => return Ok(true),
+                Arrival::OthersWait if self.shared.pass_overdue_waiter(now) => {}
+                Arrival::OthersWait => return Ok(false),
+                // The reading is from before the lock, and the tokens may have come since.
+                Arrival::TooSoonBy(wait) => {
+                    let earlier = core::mem::replace(&mut now, self.timer.now());
+                    if nanos(now.saturating_sub(earlier)) < wait {
+                        return Ok(false);
+                    }
+                }
+            }
         }
-        Ok(())
     }
 
-    pub(crate) fn check_cost(&self, cost: u32) -> Result<(), TooCostly> {
-        (self.schedule).with(|schedule| schedule.rate().room_beside(cost).map(drop))
+    /// How many calls of [`try_acquire`](Self::try_acquire) in a row would succeed right now.
+    ///
+    /// It is 0 while others wait. A rate without a burst has 1 at most, though one start may cost
+    /// more than that.
+    ///
+    /// # Examples
+    ///
+    /// Fill in a `RateLimit-Remaining` header:
+    ///
+    /// ```
+    /// use anysem::{Rate, RateLimiter};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() {
+    /// let limiter = RateLimiter::new(Tokio, Rate::per_minute(5).unpaced());
+    /// limiter.acquire().await;
+    /// assert_eq!(limiter.available(), 4);
+    /// # }
+    /// ```
+    pub fn available(&self) -> u64 {
+        let (meter, ahead, now) = self.look();
+        if ahead == 0 { meter.available(now) } else { 0 }
     }
 
-    /// The caller holds the turn, which keeps the clock's readings in order.
-    fn try_start(&self, cost: u32, slept: bool) -> Result<Verdict, TooCostly> {
+    /// How long [`acquire_many(cost)`](Self::acquire_many) would wait if it were called now. It
+    /// spends nothing.
+    ///
+    /// Those who are already waiting count. The answer is exact if there are none. Otherwise it is
+    /// an estimate, which can be short if their costs are a large part of the rate.
+    ///
+    /// # Errors
+    ///
+    /// If `cost` is above the rate's [`window_limit`](Rate::window_limit).
+    ///
+    /// # Examples
+    ///
+    /// Fill in a `Retry-After` header:
+    ///
+    /// ```
+    /// use anysem::{Rate, RateLimiter};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() {
+    /// let limiter = RateLimiter::new(Tokio, Rate::per_minute(2).unpaced());
+    /// while limiter.try_acquire() {}
+    ///
+    /// let wait = limiter.wait_time(1).unwrap();
+    /// assert_eq!(wait.as_secs_f64().ceil(), 60.0);
+    /// # }
+    /// ```
+    pub fn wait_time(&self, cost: u32) -> Result<Duration, TooCostly> {
+        if cost == 0 {
+            return Ok(Duration::ZERO);
+        }
+        let (meter, ahead, now) = self.look();
+        meter.rate().room_beside(cost)?;
+        Ok(duration(meter.wait_behind(ahead, cost, now)))
+    }
+
+    /// What a caller that arrived now would find: a copy of the meter, to divide on outside the
+    /// lock, the tokens queued ahead, and the time.
+    fn look(&self) -> (Meter<InlineSlices>, u64, Duration) {
         let now = self.timer.now();
-        (self.schedule).with(|schedule| {
-            let due = schedule.earliest_start(cost)?;
-            if due > now {
-                return Ok(Verdict::Wait(if due == Duration::MAX {
-                    due
-                } else {
-                    due - now
-                }));
-            }
-            schedule.commit(now, cost, slept);
-            Ok(Verdict::Started)
+        if !self.shared.turn_is_free() {
+            self.shared.pass_overdue_waiter(now);
+        }
+        let turn_is_free = self.shared.turn_is_free();
+        self.shared.state.with(|State { meter, queue }| {
+            let ahead = if queue.is_clear(turn_is_free) {
+                0
+            } else {
+                queue.waiting().tokens
+            };
+            (meter.clone(), ahead, now)
         })
-    }
-
-    /// Returns whether the sleep ran to its end.
-    async fn sleep_unless_rate_changes(&self, wait: Duration) -> bool {
-        let mut sleep = pin!(self.timer.sleep(wait));
-        let mut change = pin!(self.rate_changed.acquire());
-        poll_fn(|cx| match change.as_mut().poll(cx) {
-            Poll::Ready(Ok(signal)) => {
-                signal.forget();
-                Poll::Ready(false)
-            }
-            _ => sleep.as_mut().poll(cx).map(|()| true),
-        })
-        .await
     }
 }
 
+// What `Limiter` needs until it has its own scheduler.
+impl<T: Timer> RateLimiter<T> {
+    pub(crate) async fn take_turn(&self, priority: i8) -> anysem_core::SemaphorePermit<'_> {
+        let turn = self.job_turn.request(1).priority(priority).acquire().await;
+        turn.expect("the turn is never closed")
+    }
+
+    pub(crate) async fn spend_in_turn(&self, cost: u32) -> Result<(), TooCostly> {
+        self.acquire_many(cost).await
+    }
+
+    pub(crate) fn check_cost(&self, cost: u32) -> Result<(), TooCostly> {
+        self.rate().room_beside(cost).map(drop)
+    }
+}
+
+/// Shows how many wait, and what the first of them waits for. `until` is a reading of the timer.
 impl<T> fmt::Debug for RateLimiter<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RateLimiter")
-            .field("rate", &self.rate())
-            .finish_non_exhaustive()
+        let (meter, waiting, first_cost) = (self.shared.state)
+            .with(|State { meter, queue }| (meter.clone(), queue.waiting(), queue.first_cost()));
+        let mut fields = f.debug_struct("RateLimiter");
+        fields.field("rate", &meter.rate());
+        fields.field("queued", &waiting.waiters);
+        fields.field("queued_tokens", &waiting.tokens);
+        if let Some(cost) = first_cost {
+            fields.field("first_cost", &cost);
+        }
+        match first_cost.and_then(|cost| Some((meter.due(cost).ok()?, meter.paced_at(cost)))) {
+            Some((due, paced_at)) if due > meter.latest() => {
+                let rule = if due > paced_at {
+                    "room in the period"
+                } else {
+                    "the pace"
+                };
+                fields.field("waits_for", &rule);
+                fields.field("until", &meter.to_reading(due));
+            }
+            _ if waiting.waiters > 0 => {
+                fields.field("waits_for", &"its task to poll it");
+            }
+            _ => {}
+        }
+        fields.finish_non_exhaustive()
     }
 }

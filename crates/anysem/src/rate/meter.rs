@@ -14,6 +14,25 @@ pub(crate) struct Receipt {
     start: Duration,
 }
 
+/// What a change of rate needs of a meter, so that its divisions can be done outside a lock.
+#[derive(Clone, Copy)]
+pub(super) struct Snapshot {
+    rate: Rate,
+    bucket: Bucket,
+    origin: Duration,
+    taken_at: Nanos,
+    total: u64,
+}
+
+impl Snapshot {
+    pub(super) fn with_rate(mut self, rate: Rate) -> Self {
+        if rate != self.rate {
+            (self.rate, self.bucket) = (rate, self.bucket.with_rate(rate, self.taken_at));
+        }
+        self
+    }
+}
+
 /// Times are a timer's readings. One that is before the latest seen counts as the latest, because
 /// threads read the clock before they lock.
 #[derive(Clone)]
@@ -24,6 +43,8 @@ pub(crate) struct Meter<S> {
     /// The reading from which all [`Nanos`] count: zero, unless the clock reads centuries.
     origin: Duration,
     latest: Nanos,
+    /// Changes whenever a start, a new rate or a new origin changes what is due. It wraps.
+    version: u32,
 }
 
 impl<S: Slices> Meter<S> {
@@ -34,6 +55,7 @@ impl<S: Slices> Meter<S> {
             window: Window::new(nanos(rate.period())),
             origin: Duration::ZERO,
             latest: 0,
+            version: 0,
         }
     }
 
@@ -43,12 +65,8 @@ impl<S: Slices> Meter<S> {
 
     /// The starts of the last period count against the new rate.
     pub(crate) fn set_rate(&mut self, rate: Rate, now: Duration) {
-        let now = self.advance(now);
-        if rate != self.rate {
-            self.rate = rate;
-            self.bucket = self.bucket.with_rate(rate, now);
-            self.window.set_period(nanos(rate.period()));
-        }
+        self.observe(now);
+        self.apply(self.snapshot().with_rate(rate));
     }
 
     /// The first moment at which `cost` fits. It may be in the past, or `Duration::MAX` for never.
@@ -68,10 +86,9 @@ impl<S: Slices> Meter<S> {
         let now = self.advance(reading);
         if cost > 0 {
             if waited {
-                self.bucket
-                    .make_up_lateness(self.due(cost).unwrap_or(now), now);
+                self.make_up_lateness(self.due(cost).unwrap_or(now));
             }
-            self.spend(cost, now);
+            self.spend(cost);
         }
         let start = if now == self.since_origin(reading) {
             reading
@@ -88,7 +105,7 @@ impl<S: Slices> Meter<S> {
     pub(crate) fn correct(&mut self, receipt: Receipt, charged: u32, used: u32, now: Duration) {
         let now = self.advance(now);
         if used > charged {
-            self.spend(used - charged, now);
+            self.spend(used - charged);
         } else if used < charged && receipt.start >= self.origin {
             let start = self.since_origin(receipt.start);
             let refunded = self.window.refund(charged - used, start, now);
@@ -113,35 +130,90 @@ impl<S: Slices> Meter<S> {
 
     /// How long until `tokens` more have been let through, if each goes as soon as it can.
     pub(crate) fn time_to_serve(&self, tokens: u64, now: Duration) -> Duration {
-        let Some(before_last) = tokens.checked_sub(1) else {
-            return Duration::ZERO;
-        };
+        (tokens.checked_sub(1)).map_or(Duration::ZERO, |ahead| {
+            duration(self.wait_behind(ahead, 1, now))
+        })
+    }
+
+    /// How long until a start of `cost`, which fits the rate, can follow `ahead` tokens.
+    pub(super) fn wait_behind(&self, ahead: u64, cost: u32, now: Duration) -> Nanos {
         let (now, limit) = (self.clamp(now), self.rate.window_limit());
-        // The last token goes whole periods after one that needs only today's starts to leave.
+        let before_last = ahead.saturating_add(u64::from(cost) - 1);
+        // The last token goes whole periods after one that needs only the past starts to leave.
         let first_round = self
             .window
             .down_to(limit - 1 - before_last % limit)
             .max(now);
         let later_rounds = nanos(self.rate.period()).saturating_mul(before_last / limit);
-        match first_round
-            .saturating_add(later_rounds)
-            .max(self.bucket.served_at(tokens, now))
-        {
-            NEVER => Duration::MAX,
-            served_at => duration(served_at - now),
+        let paced = self.bucket.earliest_start_behind(ahead, cost, now);
+        match first_round.saturating_add(later_rounds).max(paced) {
+            NEVER => NEVER,
+            start => start - now,
         }
     }
 
+    /// [`earliest_start`](Self::earliest_start) in the meter's own time, as [`advance`](Self::advance) returns it.
     #[inline]
-    fn due(&self, cost: u32) -> Result<Nanos, TooCostly> {
+    pub(super) fn due(&self, cost: u32) -> Result<Nanos, TooCostly> {
         let has_room_at = self.window.down_to(self.rate.room_beside(cost)?);
-        Ok(has_room_at.max(self.bucket.earliest_start(cost)))
+        Ok(has_room_at.max(self.paced_at(cost)))
     }
 
+    /// When the pace alone would let `cost` go.
     #[inline]
-    fn spend(&mut self, tokens: u32, now: Nanos) {
-        self.bucket.take(tokens, now);
-        self.window.record(tokens, now, self.bucket.per_token());
+    pub(super) fn paced_at(&self, cost: u32) -> Nanos {
+        self.bucket.earliest_start(cost)
+    }
+
+    /// Notes that only the timer kept the next start from going at `due`.
+    #[inline]
+    pub(super) fn make_up_lateness(&mut self, due: Nanos) {
+        self.bucket
+            .make_up_lateness(due.min(self.latest), self.latest);
+    }
+
+    /// Counts `tokens` as spent at the latest reading.
+    #[inline]
+    pub(super) fn spend(&mut self, tokens: u32) {
+        self.version = self.version.wrapping_add(1);
+        self.bucket.take(tokens, self.latest);
+        self.window
+            .record(tokens, self.latest, self.bucket.per_token());
+    }
+
+    pub(super) fn version(&self) -> u32 {
+        self.version
+    }
+
+    pub(super) fn latest(&self) -> Nanos {
+        self.latest
+    }
+
+    /// The first step of a change of rate.
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            rate: self.rate,
+            bucket: self.bucket,
+            origin: self.origin,
+            taken_at: self.latest,
+            total: self.window.total(),
+        }
+    }
+
+    /// The last step of a change of rate. Starts since the snapshot count, but nothing may have
+    /// been refunded.
+    pub(super) fn apply(&mut self, change: Snapshot) {
+        self.version = self.version.wrapping_add(1);
+        (self.rate, self.bucket) = (change.rate, change.bucket);
+        self.window.set_period(nanos(change.rate.period()));
+        if change.origin != self.origin {
+            self.bucket.fill();
+        }
+        let spent_since = self.window.total().wrapping_sub(change.total);
+        if spent_since > 0 {
+            self.bucket
+                .take(spent_since.try_into().unwrap_or(u32::MAX), self.latest);
+        }
     }
 
     #[inline]
@@ -150,7 +222,7 @@ impl<S: Slices> Meter<S> {
     }
 
     #[inline]
-    fn to_reading(&self, moment: Nanos) -> Duration {
+    pub(super) fn to_reading(&self, moment: Nanos) -> Duration {
         match moment {
             0 => Duration::ZERO,
             _ => self.origin.saturating_add(duration(moment)),
@@ -162,20 +234,29 @@ impl<S: Slices> Meter<S> {
         self.since_origin(now).clamp(self.latest, NEVER - 1)
     }
 
+    /// Takes a reading, forgets old starts, and returns the latest in the meter's own time.
     #[inline]
-    fn advance(&mut self, now: Duration) -> Nanos {
+    pub(super) fn advance(&mut self, now: Duration) -> Nanos {
+        self.observe(now);
+        self.window.remove_expired(self.latest);
+        self.latest
+    }
+
+    #[inline]
+    pub(super) fn observe(&mut self, now: Duration) {
         self.latest = self.clamp(now);
         if self.latest > NEVER / 2 {
             self.move_origin(now);
         }
-        self.latest
     }
 
     #[cold]
     fn move_origin(&mut self, now: Duration) {
         if self.forgotten_at() <= now {
-            *self = Self::new(self.rate);
-            self.origin = now;
+            self.bucket.fill();
+            self.window.clear();
+            (self.origin, self.latest) = (now, 0);
+            self.version = self.version.wrapping_add(1);
         }
     }
 }

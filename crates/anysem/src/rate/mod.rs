@@ -3,14 +3,22 @@
 //! A [`meter`] joins the two rules of a [`Rate`]: the pace in [`bucket`], and the limit for a
 //! period in [`window`]. [`RateLimiter`] and `Limiter` use the same meter, and differ only in
 //! where its window keeps its [`slices`].
+//!
+//! The rest is the `RateLimiter`'s own: each [`waiter`] takes its steps on the [`shared`] state,
+//! whose [`queue`] decides who is first and when an unpolled waiter is passed.
 #![allow(dead_code)]
 
 mod bucket;
 mod definition;
 mod limiter;
 mod meter;
+mod queue;
+mod shared;
 mod slices;
+#[cfg(all(test, feature = "std", not(loom)))]
+mod tests;
 mod time;
+mod waiter;
 mod window;
 
 pub use definition::{Rate, TooCostly};

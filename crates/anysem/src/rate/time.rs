@@ -34,6 +34,11 @@ pub(super) const fn fine(nanos: Nanos) -> FineTime {
 }
 
 #[inline]
+pub(super) fn round_down(time: FineTime) -> Nanos {
+    Nanos::try_from(time >> FRACTION_BITS).unwrap_or(NEVER)
+}
+
+#[inline]
 pub(super) fn round_up(time: FineTime) -> Nanos {
-    Nanos::try_from(time.div_ceil(fine(1))).unwrap_or(NEVER)
+    round_down(time.saturating_add(fine(1) - 1))
 }

@@ -76,6 +76,11 @@ impl<S: Slices> Window<S> {
         }
     }
 
+    pub(super) fn clear(&mut self) {
+        self.slices.remove_oldest(self.slices.len());
+        (self.removed_total, self.newest_began_at) = (self.total, 0);
+    }
+
     pub(super) fn set_period(&mut self, period: Nanos) {
         self.period = period;
     }
@@ -145,13 +150,21 @@ impl<S: Slices> Window<S> {
     pub(super) fn record(&mut self, tokens: u32, now: Nanos, per_token: FineTime) {
         let gap =
             u64::try_from(per_token >> (FRACTION_BITS - GAP_FRACTION_BITS)).unwrap_or(u64::MAX);
-        self.remove_expired(now);
+        let before = self.total;
+        self.total = before.wrapping_add(tokens.into());
         if self.needs_new_slice(now) {
-            self.open_slice(now, gap);
+            let mut slice = Slice {
+                last_start: now,
+                running_total: before,
+                paid_off_at: now,
+                gap,
+            };
+            slice.add(tokens, now, gap);
+            self.push(slice);
+        } else {
+            let newest = self.slices.len() - 1;
+            self.slices[newest].add(tokens, now, gap);
         }
-        let newest = self.slices.len() - 1;
-        self.slices[newest].add(tokens, now, gap);
-        self.total = self.total.wrapping_add(tokens.into());
     }
 
     /// Keeps the newest expired slice, which counts again if the period is made longer.
@@ -177,9 +190,9 @@ impl<S: Slices> Window<S> {
     }
 
     #[inline]
-    fn open_slice(&mut self, now: Nanos, gap: u64) {
+    fn push(&mut self, slice: Slice) {
         match self.slices.len() {
-            0 => self.remembers_from = now,
+            0 => self.remembers_from = slice.last_start,
             // Only after the period was made longer. The second oldest takes over the tokens of the
             // oldest, which its pace does not date.
             len if len == S::CAPACITY => {
@@ -188,13 +201,8 @@ impl<S: Slices> Window<S> {
             }
             _ => {}
         }
-        self.newest_began_at = now;
-        self.slices.push(Slice {
-            last_start: now,
-            running_total: self.total,
-            paid_off_at: now,
-            gap,
-        });
+        self.newest_began_at = slice.last_start;
+        self.slices.push(slice);
     }
 
     /// Takes back up to `tokens` of the start at `start`, and returns how many. Once that start has

@@ -5,6 +5,7 @@ mod channel;
 mod channel_reserve;
 mod rate;
 mod rate_properties;
+mod rate_queue;
 mod retry;
 mod serial_queue;
 mod timeout;

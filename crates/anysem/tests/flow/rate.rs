@@ -23,7 +23,7 @@ impl Bench {
         }
     }
 
-    fn new(rate: Rate) -> Self {
+    pub(crate) fn new(rate: Rate) -> Self {
         Self::with_tick(rate, Duration::ZERO)
     }
 
@@ -40,7 +40,7 @@ impl Bench {
     }
 
     /// Queues a caller, whose task gives the time of its start.
-    fn queue(&self, cost: u32) -> impl Future<Output = Option<Duration>> + use<> {
+    pub(crate) fn queue(&self, cost: u32) -> impl Future<Output = Option<Duration>> + use<> {
         let (limiter, clock) = (Arc::clone(&self.limiter), self.clock.clone());
         let task = (self.executor)
             .spawn(async move { limiter.acquire_many(cost).await.ok().map(|()| clock.now()) });
@@ -204,6 +204,65 @@ fn earlier_starts_count_for_all_of_a_longer_period() {
     bench.starts([1; 9]);
     bench.limiter.set_rate(Rate::per(12, secs(100)));
     assert_eq!(bench.starts([1; 4])[3], secs(100));
+}
+
+#[test]
+fn a_higher_or_slightly_lower_rate_leaves_no_long_gap() {
+    for (tokens, longest_gap) in [(601, 120), (660, 110), (1200, 110), (599, 300)] {
+        for before in [600, 637, 1500] {
+            let bench = Bench::new(Rate::per_minute(600));
+            let mut starts = bench.starts((0..before).map(|_| 1));
+            bench.limiter.set_rate(Rate::per_minute(tokens));
+            starts.extend(bench.starts([1; 3000]));
+            let longest = starts.windows(2).map(|pair| pair[1] - pair[0]).max();
+            assert!(longest <= Some(ms(longest_gap)), "{tokens}: {longest:?}");
+        }
+    }
+}
+
+#[test]
+fn what_was_spent_before_a_rest_does_not_stall_a_lower_rate() {
+    let (fast, slow) = (Rate::per_second(1000), Rate::per_second(1));
+    for before in [fast, fast.burst(1000), fast.unpaced()] {
+        for after in [slow, slow.burst(10), slow.burst(1000), slow.unpaced()] {
+            let bench = Bench::new(before);
+            bench.starts([1000]);
+            bench.clock.advance(secs(5));
+            bench.limiter.set_rate(after);
+            assert_eq!(bench.starts([1]), [secs(5)], "{before:?} to {after:?}");
+        }
+    }
+}
+
+#[test]
+fn a_lower_rate_sets_the_very_next_gap() {
+    let bench = Bench::new(Rate::per_minute(600));
+    bench.starts([1]);
+    bench.limiter.set_rate(Rate::per_minute(60));
+    bench.clock.advance(ms(200));
+    assert_eq!(bench.starts([1; 2]), [1, 2].map(secs));
+}
+
+#[test]
+fn an_unpaced_rate_allows_five_at_once_and_never_six_in_a_minute() {
+    let bench = Bench::new(Rate::per_minute(5).unpaced());
+    assert_eq!(bench.starts([1; 2]), [0, 0].map(secs));
+    bench.clock.advance(secs(1));
+    assert_eq!(
+        bench.starts([1; 9]),
+        [1, 1, 1, 60, 60, 61, 61, 61, 120].map(secs)
+    );
+    assert!(bench.limiter.try_acquire_many(6).is_err());
+}
+
+#[test]
+fn the_later_of_unpaced_and_burst_wins() {
+    let rate = Rate::per_minute(5);
+    assert_eq!(rate.unpaced().burst(3), rate.burst(3));
+    assert_eq!(rate.burst(3).unpaced(), rate.unpaced());
+    let facts = |rate: Rate| (rate.is_unpaced(), rate.burst_size(), rate.window_limit());
+    assert_eq!(facts(rate.unpaced()), (true, 5, 5));
+    assert_eq!(facts(rate.burst(5)), (false, 5, 9));
 }
 
 #[test]

@@ -76,10 +76,14 @@ fn no_window_is_ever_overfull() {
         let (tokens, period) = (rng.u32(1..80), ms(rng.u64(1..2000)));
         let burst = if rng.bool() { 1 } else { rng.u32(1..100) };
         let tick = ms(rng.choice([0, 1, 16, 250]).unwrap());
-        let bench = Bench::with_tick(Rate::per(tokens, period).burst(burst), tick);
+        let rate = Rate::per(tokens, period).burst(burst);
+        let (rate, limit) = match seed % 4 {
+            0 => (rate.unpaced(), u64::from(tokens)),
+            _ => (rate, u64::from(tokens + burst - 1)),
+        };
+        let bench = Bench::with_tick(rate, tick);
 
         let fullest = fullest_window(&random_history(&bench, &mut rng), period);
-        let limit = u64::from(tokens + burst - 1);
         assert!(fullest <= limit, "seed {seed}: {fullest} > {limit}");
         filled += u32::from(fullest == limit);
     }

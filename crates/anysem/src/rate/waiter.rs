@@ -1,0 +1,169 @@
+//! The future of a caller that has to wait for a `RateLimiter`.
+
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker};
+
+use anysem_core::{Acquire, SemaphorePermit};
+use pin_project_lite::pin_project;
+
+use super::TooCostly;
+use super::queue::Ticket;
+use super::shared::{ReplanChecks, Shared, Step};
+use super::time::{NEVER, Nanos, duration};
+use crate::Timer;
+
+pin_project! {
+    pub(super) struct Waiter<'a, T, S> {
+        shared: &'a Shared,
+        timer: &'a T,
+        ticket: Ticket,
+        turn: Option<SemaphorePermit<'a>>,
+        #[pin]
+        turn_request: Option<Acquire<'a>>,
+        // On `first_changed` with a turn, and on `queue_shortened` without.
+        #[pin]
+        listener: Option<Acquire<'a>>,
+        #[pin]
+        sleep: Option<S>,
+        sleep_ends_at: Nanos,
+        started_at: Option<Nanos>,
+    }
+
+    impl<T, S> PinnedDrop for Waiter<'_, T, S> {
+        fn drop(this: Pin<&mut Self>) {
+            this.leave();
+        }
+    }
+}
+
+impl<'a, T, S> Waiter<'a, T, S> {
+    pub(super) fn join(shared: &'a Shared, timer: &'a T, cost: u32) -> Self {
+        let turn_is_free = shared.turn_is_free();
+        Self {
+            shared,
+            timer,
+            ticket: (shared.state).with(|state| state.queue.join(cost, turn_is_free)),
+            turn: None,
+            turn_request: Some(shared.turn.acquire()),
+            listener: None,
+            sleep: None,
+            sleep_ends_at: NEVER,
+            started_at: None,
+        }
+    }
+
+    /// Returns whether the turn has just come.
+    fn poll_turn(self: Pin<&mut Self>, cx: &mut Context<'_>) -> bool {
+        let mut this = self.project();
+        let request = this.turn_request.as_mut().as_pin_mut();
+        let Some(Poll::Ready(turn)) = request.map(|request| request.poll(cx)) else {
+            return false;
+        };
+        *this.turn = Some(turn.expect("the turn is never closed"));
+        this.turn_request.set(None);
+        this.listener.set(None);
+        true
+    }
+
+    /// Listens for changes, and returns whether there may have been one since the last call.
+    fn poll_listener(self: Pin<&mut Self>, cx: &mut Context<'_>) -> bool {
+        let mut this = self.project();
+        let changes = match this.turn {
+            Some(_) => &this.shared.first_changed,
+            None => &this.shared.queue_shortened,
+        };
+        let mut changed = false;
+        loop {
+            let listener = this.listener.as_mut().as_pin_mut();
+            match listener.map(|listener| listener.poll(cx)) {
+                Some(Poll::Pending) => return changed,
+                Some(Poll::Ready(signal)) => {
+                    signal.expect("it is never closed").forget();
+                    changes.forget_permits(usize::MAX);
+                }
+                None => {}
+            }
+            this.listener.set(Some(changes.acquire()));
+            changed = true;
+        }
+    }
+
+    /// Destroys the turn, and queues ahead of all who have not had one.
+    fn give_way(self: Pin<&mut Self>) {
+        let mut this = self.project();
+        if let Some(turn) = this.turn.take() {
+            turn.forget();
+        }
+        let request = this.shared.turn.request(1).priority(1);
+        this.turn_request.set(Some(request.acquire()));
+        this.listener.set(None);
+    }
+
+    fn leave(mut self: Pin<&mut Self>) {
+        let (shared, ticket, started_at) = (self.shared, self.ticket, self.started_at);
+        if self.turn.is_none() && shared.state.with(|state| state.queue.is_passed(ticket)) {
+            // Its turn came while it was not polled. Dropping the request would hand that on.
+            self.as_mut()
+                .poll_turn(&mut Context::from_waker(Waker::noop()));
+        }
+        let mut this = self.project();
+        let (turn, now) = (this.turn.take(), started_at.unwrap_or(NEVER));
+        let another_is_first =
+            (shared.state).with(|state| state.queue.leave(ticket, turn.is_some(), now));
+        let _after_a_cancel = started_at.is_none().then(|| ReplanChecks(shared));
+        this.listener.set(None);
+        match turn {
+            Some(turn) if another_is_first => turn.forget(),
+            turn => drop(turn),
+        }
+    }
+}
+
+impl<T: Timer<Sleep = S>, S: Future> Future for Waiter<'_, T, S> {
+    type Output = Result<(), TooCostly>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        loop {
+            let turn_came = self.as_mut().poll_turn(cx);
+            let changed = self.as_mut().poll_listener(cx);
+            let mut this = self.as_mut().project();
+            let sleep = this.sleep.as_mut().as_pin_mut();
+            let slept = sleep.is_some_and(|sleep| sleep.poll(cx).is_ready());
+            if slept {
+                this.sleep.set(None);
+            } else if !changed {
+                return Poll::Pending;
+            }
+
+            let (shared, ticket, now) = (*this.shared, *this.ticket, this.timer.now());
+            if slept && this.turn.is_some() && !turn_came {
+                shared.make_up_lateness(*this.sleep_ends_at, now);
+            }
+            let step = match this.turn {
+                Some(_) => shared.step_with_turn(ticket, now)?,
+                None => shared.step_without_turn(ticket, now),
+            };
+            match step {
+                Step::Started { now } => {
+                    *this.started_at = Some(now);
+                    return Poll::Ready(Ok(()));
+                }
+                Step::Sleep { until, .. }
+                    if this.sleep.is_some() && until == *this.sleep_ends_at =>
+                {
+                    return Poll::Pending;
+                }
+                Step::Sleep { now, until } => {
+                    let wait = if until == NEVER {
+                        NEVER
+                    } else {
+                        until.saturating_sub(now)
+                    };
+                    this.sleep.set(Some(this.timer.sleep(duration(wait))));
+                    *this.sleep_ends_at = until;
+                }
+                Step::GiveWay => self.as_mut().give_way(),
+            }
+        }
+    }
+}
