@@ -3,6 +3,7 @@
 
 pub mod clock;
 pub mod contestant;
+pub mod latency;
 pub mod systick;
 pub mod urgent;
 pub mod waker;

@@ -1,56 +1,30 @@
 //! Finds the longest stretch with interrupts masked, and fails if it grows with the queue.
-//!
-//! Nothing is instrumented. A workload runs over and over while interrupts fall due at random
-//! instructions, and the handler notes how late it is.
 #![no_std]
 #![no_main]
 
 use core::arch::asm;
 use core::array;
-use core::hint::black_box;
 use core::pin::pin;
-use core::sync::atomic::Ordering::Relaxed;
-use core::time::Duration;
 
-use anysem::{Pool, Rate, RateLimiter, Semaphore};
-use anysem_embassy::Embassy;
+use anysem::{Pool, Semaphore};
 use anysem_firmware::contestant::{Contestant, Fair};
-use anysem_firmware::systick::{self, CYCLES_PER_INSTRUCTION};
+use anysem_firmware::latency::{longest_stretch, on_interrupt};
 use anysem_firmware::waker::CountingWaker;
-use anysem_firmware::{clock, exit, print_row};
+use anysem_firmware::{exit, print_row};
 use cortex_m_rt::{entry, exception};
 use embassy_futures::select::select_array;
 use fastrand::Rng;
 use panic_semihosting as _;
-use portable_atomic::AtomicU32;
 
-/// Together these land several interrupts on each instruction of a workload.
-const ROUNDS: u32 = 32;
-const MAX_GAP: u32 = 20 * CYCLES_PER_INSTRUCTION;
 /// How far two samplings of one stretch may differ, in instructions.
 const SLACK: u32 = 8;
 
-static SOONEST: AtomicU32 = AtomicU32::new(0);
-static LATEST: AtomicU32 = AtomicU32::new(0);
 static TASKS: [CountingWaker; 2] = [const { CountingWaker::new() }; 2];
 
 #[exception]
 fn SysTick() {
     static mut RANDOM: Rng = Rng::with_seed(1);
-    let lateness = systick::since_interrupt();
-    SOONEST.fetch_min(lateness, Relaxed);
-    LATEST.fetch_max(lateness, Relaxed);
-    systick::interrupt_after(RANDOM.u32(..MAX_GAP));
-}
-
-/// The most instructions by which `workload` delays an interrupt.
-fn longest_stretch(workload: impl Fn()) -> u32 {
-    SOONEST.store(u32::MAX, Relaxed);
-    LATEST.store(0, Relaxed);
-    systick::interrupt_after(MAX_GAP);
-    (0..ROUNDS).for_each(|_| workload());
-    systick::stop_interrupts();
-    systick::instructions(LATEST.load(Relaxed) - SOONEST.load(Relaxed))
+    on_interrupt(RANDOM);
 }
 
 /// Queues the acquires that `acquire` makes, has each change its waker, calls `then`, and drops
@@ -95,22 +69,6 @@ fn embassy_fair<const WAITERS: usize>() -> u32 {
     })
 }
 
-/// Its waiters are a semaphore's, so only its own arithmetic is left to measure.
-fn rate_limiter() -> [u32; 2] {
-    let rates = [7, 9].map(|tokens| Rate::per(tokens, Duration::from_millis(11)));
-    let limiter = RateLimiter::new(Embassy, rates[0]);
-    let start = longest_stretch(|| {
-        clock::tick();
-        black_box([limiter.try_acquire(), limiter.try_acquire()]);
-    });
-    let set_rate = longest_stretch(|| {
-        for rate in rates {
-            limiter.set_rate(black_box(rate));
-        }
-    });
-    [start, set_rate]
-}
-
 #[entry]
 fn main() -> ! {
     let known = longest_stretch(|| {
@@ -136,9 +94,6 @@ fn main() -> ! {
         "embassy-sync Fair",
         &[embassy_fair::<4>(), embassy_fair::<64>()],
     );
-    let [start, set_rate] = rate_limiter();
-    print_row("RateLimiter, a start", &[start]);
-    print_row("RateLimiter::set_rate", &[set_rate]);
 
     // The tree has nine levels, and 24 rising priorities already reach them all.
     let all_levels = semaphore::<24>(rising);
