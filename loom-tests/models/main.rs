@@ -21,6 +21,7 @@ mod mutex;
 mod order;
 #[cfg(feature = "std")]
 mod pool;
+#[cfg(feature = "std")]
 mod rate;
 mod reentry;
 mod soundness;

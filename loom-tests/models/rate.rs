@@ -63,7 +63,6 @@ fn a_start_during_a_change_of_rate_counts_against_the_new_pace() {
     });
 }
 
-#[cfg(feature = "std")]
 mod three_threads {
     use super::*;
 
