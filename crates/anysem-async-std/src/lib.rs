@@ -3,6 +3,8 @@
 //! async-std is discontinued ([RUSTSEC-2025-0052]). This adapter is for programs that still use
 //! it; new ones should take `anysem-smol` or `anysem-tokio`.
 //!
+//! # Give up on an acquire after a time
+//!
 //! ```
 //! use anysem::{Semaphore, timeout};
 //! use anysem_async_std::AsyncStd;
@@ -26,6 +28,18 @@ use anysem::{Spawn, Timer};
 use futures_util::future::{FutureExt, RemoteHandle};
 
 /// The [`Timer`] and [`Spawn`] of async-std.
+///
+/// # Give each of a pool's jobs a task
+///
+/// ```
+/// use anysem::{Pool, SharedPool};
+/// use anysem_async_std::AsyncStd;
+///
+/// static POOL: Pool = Pool::new(2);
+///
+/// let squares = POOL.spawn_map(AsyncStd, 1..=3, |n| async move { n * n });
+/// assert_eq!(async_std::task::block_on(squares), [1, 4, 9]);
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AsyncStd;
 

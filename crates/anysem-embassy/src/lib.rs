@@ -1,5 +1,7 @@
 //! Runs [`anysem`]'s patterns on embassy-time, with no allocator.
 //!
+//! # Give up on an acquire after a time
+//!
 //! ```
 //! use anysem::{Semaphore, timeout};
 //! use anysem_embassy::Embassy;
@@ -38,6 +40,21 @@ use embassy_time::{Instant, TICK_HZ};
 /// embassy-time's default queue panics on a waker that is not an embassy task's own. To sleep on
 /// another executor, or inside a combinator with wakers of its own such as `Pool::map`, turn on one
 /// of embassy-time's `generic-queue-*` features.
+///
+/// # Send at most ten packets a second
+///
+/// ```
+/// use anysem::{Rate, RateLimiter};
+/// use anysem_embassy::Embassy;
+///
+/// async fn transmit(packets: &[&[u8]]) {
+///     let radio = RateLimiter::new(Embassy, Rate::per_second(10));
+///     for _packet in packets {
+///         radio.acquire().await;
+///         // send it
+///     }
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Embassy;
 

@@ -1,5 +1,7 @@
 //! Runs [`anysem`]'s patterns on smol.
 //!
+//! # Give up on an acquire after a time
+//!
 //! ```
 //! use anysem::{Semaphore, timeout};
 //! use anysem_smol::Smol;
@@ -20,6 +22,18 @@ use anysem::{Spawn, Timer};
 
 /// smol's [`Timer`], which works under any executor, and [`Spawn`] on smol's global executor,
 /// which has one thread unless `SMOL_THREADS` asks for more.
+///
+/// # Give each of a pool's jobs a task
+///
+/// ```
+/// use anysem::{Pool, SharedPool};
+/// use anysem_smol::Smol;
+///
+/// static POOL: Pool = Pool::new(2);
+///
+/// let squares = POOL.spawn_map(Smol, 1..=3, |n| async move { n * n });
+/// assert_eq!(smol::block_on(squares), [1, 4, 9]);
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Smol;
 

@@ -1,14 +1,17 @@
 //! Runs [`anysem`]'s patterns on tokio.
 //!
+//! # Give up on an acquire after a time
+//!
 //! ```
 //! use anysem::{Semaphore, timeout};
 //! use anysem_tokio::Tokio;
 //! use std::time::Duration;
 //!
-//! # #[tokio::main(flavor = "current_thread")] async fn main() {
-//! let none_free = Semaphore::new(0);
-//! assert!(timeout(Tokio, Duration::from_millis(1), none_free.acquire()).await.is_err());
-//! # }
+//! #[tokio::main(flavor = "current_thread")]
+//! async fn main() {
+//!     let none_free = Semaphore::new(0);
+//!     assert!(timeout(Tokio, Duration::from_millis(1), none_free.acquire()).await.is_err());
+//! }
 //! ```
 #![forbid(unsafe_code)]
 
@@ -25,6 +28,21 @@ pub use timer::Sleep;
 ///
 /// Spawning or sleeping panics outside a tokio runtime, and sleeping also on one whose timer is
 /// not enabled.
+///
+/// # Give each of a pool's jobs a task
+///
+/// ```
+/// use anysem::{Pool, SharedPool};
+/// use anysem_tokio::Tokio;
+///
+/// static POOL: Pool = Pool::new(2);
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let squares = POOL.spawn_map(Tokio, 1..=3, |n| async move { n * n });
+///     assert_eq!(squares.await, [1, 4, 9]);
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tokio;
 

@@ -11,13 +11,6 @@ use crate::many::{Collect, Launcher};
 /// No item of a batch is pulled until every job of the batch before has ended. So a batch lasts as
 /// long as its slowest job; unless that boundary matters, [`Pool::map`](crate::Pool::map) is faster.
 ///
-/// ```
-/// # anysem_testkit::Executor::new().block_on(async {
-/// let squares = anysem::batches(2, 1..=5, |n| async move { n * n }).await;
-/// assert_eq!(squares, [1, 4, 9, 16, 25]);
-/// # });
-/// ```
-///
 /// # Panics
 ///
 /// If `size` is zero.
@@ -25,6 +18,21 @@ use crate::many::{Collect, Launcher};
 /// # Cancel safety
 ///
 /// Dropping the future drops the running jobs and the outputs so far.
+///
+/// # Restart servers two at a time
+///
+/// ```
+/// async fn restart(server: &str) -> bool {
+///     !server.is_empty()
+/// }
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let servers = ["a", "b", "c", "d", "e"];
+///     let healthy = anysem::batches(2, servers, restart).await;
+///     assert_eq!(healthy, [true; 5]);
+/// }
+/// ```
 #[track_caller]
 pub fn batches<I, F, Fut>(
     size: usize,

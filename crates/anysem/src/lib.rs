@@ -1,27 +1,40 @@
 //! An async semaphore that belongs to no runtime, and the patterns people build on it.
 //!
+//! # Fetch many pages, two at a time
+//!
 //! ```
-//! # async fn fetch(url: &str) -> usize { url.len() }
-//! # anysem_testkit::Executor::new().block_on(async {
-//! let pool = anysem::Pool::new(2); // at most two at a time
-//! let sizes = pool.map(["/a", "/bb", "/ccc"], |url| fetch(url)).await;
-//! assert_eq!(sizes, [2, 3, 4]);
-//! # });
+//! use anysem::Pool;
+//!
+//! async fn fetch(url: &str) -> usize {
+//!     url.len()
+//! }
+//!
+//! #[tokio::main(flavor = "current_thread")]
+//! async fn main() {
+//!     let pool = Pool::new(2);
+//!     let sizes = pool.map(["/a", "/bb", "/ccc"], |url| fetch(url)).await;
+//!     assert_eq!(sizes, [2, 3, 4]);
+//! }
 //! ```
+//!
+//! # Which to use
 //!
 //! | To | Use |
 //! | --- | --- |
 //! | Count a resource, with weights and priorities | [`Semaphore`] |
 //! | Guard a value | [`Mutex`], [`RwLock`] |
-//! | Run at most N jobs at a time | [`Pool`], or [`KeyedPool`] for N a key |
+//! | Run at most N jobs at a time | [`Pool`], or [`KeyedPool`] for N for each key |
 //! | Add a rate, timeouts, retries or a bounded queue to that | [`Limiter`] |
 //! | Retry, time out or pace calls without a limit | [`retry`], [`timeout`], [`RateLimiter`] |
 //! | Run jobs in groups, or one by one in order | [`batches`], [`SerialQueue`] |
 //! | Hand values to workers | [`channel`] |
 //!
 //! What needs a clock or a task takes a [`Timer`] or a [`Spawn`] as an argument. The crates
-//! `anysem-tokio`, `anysem-smol`, `anysem-async-std` and `anysem-embassy` provide them. In these
-//! pages' examples, `timer` and `runtime` stand for one of theirs, such as `anysem_tokio::Tokio`.
+//! `anysem-tokio`, `anysem-smol`, `anysem-async-std` and `anysem-embassy` provide them.
+//!
+//! Most examples on these pages run on tokio. To paste one, add `anysem-tokio`, `futures-util`, and
+//! `tokio` with the features `macros`, `rt` and `test-util`. Those with `start_paused` run on
+//! tokio's virtual clock, so they take no time.
 //!
 //! # Features
 //!

@@ -5,6 +5,25 @@ use core::time::Duration;
 /// A runtime's clock.
 ///
 /// The adapter crates implement it for `Tokio`, `Smol`, `AsyncStd` and `Embassy`.
+///
+/// # Write a function that works on any runtime
+///
+/// ```
+/// use anysem::Timer;
+/// use std::time::Duration;
+///
+/// async fn pause(timer: impl Timer, duration: Duration) -> Duration {
+///     let began = timer.now();
+///     timer.sleep(duration).await;
+///     timer.now() - began
+/// }
+///
+/// #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let elapsed = pause(anysem_tokio::Tokio, Duration::from_secs(5)).await;
+///     assert_eq!(elapsed, Duration::from_secs(5));
+/// }
+/// ```
 pub trait Timer {
     /// The future of [`sleep`](Self::sleep).
     type Sleep: Future<Output = ()>;
@@ -22,6 +41,23 @@ pub trait Timer {
 /// A runtime's way to start a task.
 ///
 /// The adapter crates implement it for `Tokio`, `Smol` and `AsyncStd`.
+///
+/// # Run two halves in parallel on any runtime
+///
+/// ```
+/// use anysem::Spawn;
+///
+/// async fn sum_in_halves(runtime: impl Spawn) -> u32 {
+///     let low = runtime.spawn(async { (1..=50).sum::<u32>() });
+///     let high = runtime.spawn(async { (51..=100).sum::<u32>() });
+///     low.await + high.await
+/// }
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     assert_eq!(sum_in_halves(anysem_tokio::Tokio).await, 5050);
+/// }
+/// ```
 pub trait Spawn {
     /// The handle of a task. Awaiting it gives the task's output or resumes the task's panic.
     /// Dropping it aborts the task.

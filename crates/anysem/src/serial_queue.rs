@@ -12,30 +12,32 @@ use pin_project_lite::pin_project;
 /// Runs jobs one at a time, in the order of the calls to [`enqueue`](Self::enqueue). Clones share
 /// one line.
 ///
+/// # Keep writes in order, however they are polled
+///
 /// ```
 /// use anysem::SerialQueue;
-/// use futures_util::future::join3;
 /// use std::cell::RefCell;
 ///
-/// # anysem_testkit::Executor::new().block_on(async {
-/// let (queue, log) = (SerialQueue::new(), RefCell::new(String::new()));
-/// let a = queue.enqueue(async { log.borrow_mut().push('a') });
-/// let b = queue.enqueue(async { log.borrow_mut().push('b') });
-/// let c = queue.enqueue(async { log.borrow_mut().push('c') });
-/// join3(c, b, a).await;
-/// assert_eq!(log.into_inner(), "abc");
-/// # });
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let (queue, log) = (SerialQueue::new(), RefCell::new(String::new()));
+///     let a = queue.enqueue(async { log.borrow_mut().push('a') });
+///     let b = queue.enqueue(async { log.borrow_mut().push('b') });
+///     let c = queue.enqueue(async { log.borrow_mut().push('c') });
+///     tokio::join!(c, b, a);
+///     assert_eq!(log.into_inner(), "abc");
+/// }
 /// ```
 #[derive(Clone, Debug)]
 pub struct SerialQueue {
-    turn: Arc<Semaphore>,
+    semaphore: Arc<Semaphore>,
 }
 
 impl SerialQueue {
     /// An empty queue.
     pub fn new() -> Self {
         Self {
-            turn: Arc::new(Semaphore::new(1)),
+            semaphore: Arc::new(Semaphore::new(1)),
         }
     }
 
@@ -49,21 +51,37 @@ impl SerialQueue {
     /// # Cancel safety
     ///
     /// Dropping the future drops the job, begun or not, and lets the next one go.
+    ///
+    /// # Wait for everything that was spawned before
+    ///
+    /// ```
+    /// use anysem::SerialQueue;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let queue = SerialQueue::new();
+    ///     for line in ["first", "second"] {
+    ///         tokio::spawn(queue.enqueue(async move { println!("{line}") }));
+    ///     }
+    ///     queue.enqueue(async {}).await;
+    ///     assert!(queue.is_empty());
+    /// }
+    /// ```
     pub fn enqueue<F: Future>(&self, job: F) -> Enqueued<F> {
-        let acquire = Box::pin(Arc::clone(&self.turn).acquire_owned());
-        let mut place = Place::Waiting(acquire);
+        let acquire = Box::pin(Arc::clone(&self.semaphore).acquire_owned());
+        let mut turn = Turn::Waiting(acquire);
         // An acquire joins the line in its first poll. The real waker comes with the next one.
-        let _ = place.poll_turn(&mut Context::from_waker(Waker::noop()));
+        let _ = turn.poll_wait(&mut Context::from_waker(Waker::noop()));
         Enqueued {
             job: Some(job),
-            place,
+            turn,
         }
     }
 
     /// How many jobs are unfinished, the running one included. It is exact unless another thread
     /// is changing the queue at that moment.
     pub fn len(&self) -> usize {
-        self.turn.queued() + usize::from(self.turn.available_permits() == 0)
+        self.semaphore.queued() + usize::from(self.semaphore.available_permits() == 0)
     }
 
     /// Whether every job has finished.
@@ -79,17 +97,17 @@ impl Default for SerialQueue {
 }
 
 #[derive(Debug)]
-enum Place {
+enum Turn {
     Waiting(Pin<Box<AcquireOwned>>),
-    First { _turn: OwnedSemaphorePermit },
-    Left,
+    Running { _permit: OwnedSemaphorePermit },
+    Finished,
 }
 
-impl Place {
-    fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+impl Turn {
+    fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if let Self::Waiting(acquire) = self {
-            let _turn = ready!(acquire.as_mut().poll(cx)).expect("the queue is never closed");
-            *self = Self::First { _turn };
+            let _permit = ready!(acquire.as_mut().poll(cx)).expect("the queue is never closed");
+            *self = Self::Running { _permit };
         }
         Poll::Ready(())
     }
@@ -102,7 +120,7 @@ pin_project! {
         // Declared first, so that the job is gone before the next one may start.
         #[pin]
         job: Option<F>,
-        place: Place,
+        turn: Turn,
     }
 }
 
@@ -111,11 +129,11 @@ impl<F: Future> Future for Enqueued<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let mut this = self.project();
-        ready!(this.place.poll_turn(cx));
+        ready!(this.turn.poll_wait(cx));
         let job = (this.job.as_mut().as_pin_mut()).expect("`Enqueued` polled after it finished");
         let output = ready!(job.poll(cx));
         this.job.set(None);
-        *this.place = Place::Left;
+        *this.turn = Turn::Finished;
         Poll::Ready(output)
     }
 }
@@ -123,7 +141,7 @@ impl<F: Future> Future for Enqueued<F> {
 impl<F> fmt::Debug for Enqueued<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Enqueued")
-            .field("place", &self.place)
+            .field("turn", &self.turn)
             .finish_non_exhaustive()
     }
 }

@@ -14,30 +14,35 @@ use crate::pool::run::Guarded;
 use crate::pool::ticket::Ticket;
 use crate::pool::{AcquireOwned, check_limit};
 use crate::{Pool, Slot};
-use table::{Entry, Table};
+use table::{KeyState, KeyTable};
 
 /// Runs at most so many jobs at a time for each key, and optionally so many in all.
 ///
 /// A key takes memory only while it has a job, so keys may come from outside and need no
 /// clean-up. Clones share everything, and the futures borrow nothing, so they can be spawned.
 ///
-/// ```
-/// use anysem::KeyedPool;
-///
-/// # async fn fetch(host: &str) -> usize { host.len() }
-/// # anysem_testkit::Executor::new().block_on(async {
-/// let hosts = KeyedPool::new(2).overall_limit(20);
-/// assert_eq!(hosts.run("example.com", fetch("example.com")).await, 11);
-/// assert_eq!(hosts.active_keys(), 0);
-/// # });
-/// ```
-///
 /// # Fairness
 ///
 /// A job waits in line for its key first, and only then for the overall limit. So a key with a
 /// long backlog holds no more overall slots or places in line than its own limit.
+///
+/// # Crawl with two requests a host, and twenty in all
+///
+/// ```
+/// use anysem::KeyedPool;
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let hosts = KeyedPool::new(2).overall_limit(20);
+///     for (host, path) in [("a.example", "/"), ("a.example", "/news"), ("b.example", "/")] {
+///         tokio::spawn(hosts.run(host, async move { println!("fetching {host}{path}") }));
+///     }
+///     hosts.overall().wait_idle().await;
+///     assert_eq!(hosts.active_keys(), 0);
+/// }
+/// ```
 pub struct KeyedPool<K> {
-    table: Arc<Table<K>>,
+    table: Arc<KeyTable<K>>,
     overall: Arc<Pool>,
 }
 
@@ -51,7 +56,7 @@ impl<K> KeyedPool<K> {
     pub fn new(limit_per_key: usize) -> Self {
         check_limit(limit_per_key);
         Self {
-            table: Arc::new(Table::new(limit_per_key)),
+            table: Arc::new(KeyTable::new(limit_per_key)),
             overall: Arc::new(Pool::new(Pool::MAX_LIMIT)),
         }
     }
@@ -86,6 +91,19 @@ impl<K: Hash + Eq> KeyedPool<K> {
     /// # Cancel safety
     ///
     /// Dropping the future gives up its place in line, or drops the job and frees its slot.
+    ///
+    /// # Run one job at a time for each account
+    ///
+    /// ```
+    /// use anysem::KeyedPool;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let accounts = KeyedPool::new(1);
+    ///     let balance = accounts.run("alice", async { 100 - 30 }).await;
+    ///     assert_eq!(balance, 70);
+    /// }
+    /// ```
     pub fn run<Fut: Future>(&self, key: K, job: Fut) -> Run<K, Fut> {
         Run {
             inner: Guarded::new(self.acquire(key), job),
@@ -97,31 +115,55 @@ impl<K: Hash + Eq> KeyedPool<K> {
     /// # Cancel safety
     ///
     /// Dropping the future gives up its place in line, and loses no slot.
+    ///
+    /// # Hold a key over several steps
+    ///
+    /// ```
+    /// use anysem::KeyedPool;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let files = KeyedPool::new(1);
+    ///     let slot = files.acquire("notes.txt").await;
+    ///     assert!(files.try_acquire("notes.txt").is_none());
+    ///     drop(slot);
+    ///     assert!(files.try_acquire("notes.txt").is_some());
+    /// }
+    /// ```
     pub fn acquire(&self, key: K) -> Acquire<K> {
-        let tenancy = self.tenancy(key);
+        let key_guard = self.key_guard(key);
         Acquire(Some(Waiting {
             for_overall: Arc::clone(&self.overall).acquire_owned(),
-            for_key: Arc::clone(&tenancy.entry.pool).acquire_owned(),
+            for_key: Arc::clone(&key_guard.state.pool).acquire_owned(),
             key_slot: None,
-            tenancy,
+            key_guard,
         }))
     }
 
     /// Takes a slot for `key` if that needs no waiting.
+    ///
+    /// # Refuse a tenant that is at its limit
+    ///
+    /// ```
+    /// let tenants = anysem::KeyedPool::new(1);
+    /// let _request = tenants.try_acquire("busy").unwrap();
+    /// assert!(tenants.try_acquire("busy").is_none());
+    /// assert!(tenants.try_acquire("quiet").is_some());
+    /// ```
     pub fn try_acquire(&self, key: K) -> Option<KeyedSlot<K>> {
-        let tenancy = self.tenancy(key);
-        let key_slot = Arc::clone(&tenancy.entry.pool).try_acquire_owned()?;
+        let key_guard = self.key_guard(key);
+        let key_slot = Arc::clone(&key_guard.state.pool).try_acquire_owned()?;
         Some(KeyedSlot {
             _overall_slot: Arc::clone(&self.overall).try_acquire_owned()?,
             _key_slot: key_slot,
-            tenancy,
+            key_guard,
         })
     }
 
-    fn tenancy(&self, key: K) -> Tenancy<K> {
-        Tenancy {
+    fn key_guard(&self, key: K) -> KeyGuard<K> {
+        KeyGuard {
             _unfinished: Ticket::unfinished(Arc::clone(&self.overall)),
-            entry: self.table.entry(key),
+            state: self.table.get_or_insert(key),
         }
     }
 }
@@ -151,19 +193,19 @@ pub struct KeyedSlot<K> {
     // Freed first, so that those already in the overall line are woken before this key's next.
     _overall_slot: Slot<'static>,
     _key_slot: Slot<'static>,
-    tenancy: Tenancy<K>,
+    key_guard: KeyGuard<K>,
 }
 
-/// Keeps a job's key alive and the overall pool from being idle, and ends in that order.
-struct Tenancy<K> {
-    entry: Arc<Entry<K>>,
+/// Keeps a job's key alive and the overall pool from being idle, and lets go in that order.
+struct KeyGuard<K> {
+    state: Arc<KeyState<K>>,
     _unfinished: Ticket<Arc<Pool>>,
 }
 
 impl<K: fmt::Debug> fmt::Debug for KeyedSlot<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("KeyedSlot")
-            .field(&self.tenancy.entry.key)
+            .field(&self.key_guard.state.key)
             .finish()
     }
 }
@@ -178,7 +220,7 @@ struct Waiting<K> {
     for_overall: AcquireOwned,
     for_key: AcquireOwned,
     key_slot: Option<Slot<'static>>,
-    tenancy: Tenancy<K>,
+    key_guard: KeyGuard<K>,
 }
 
 impl<K> Future for Acquire<K> {
@@ -194,7 +236,7 @@ impl<K> Future for Acquire<K> {
         Poll::Ready(KeyedSlot {
             _overall_slot: overall_slot,
             _key_slot: waiting.key_slot.expect("it came before the overall slot"),
-            tenancy: waiting.tenancy,
+            key_guard: waiting.key_guard,
         })
     }
 }

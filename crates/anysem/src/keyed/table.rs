@@ -14,31 +14,31 @@ use crate::lock::Lock;
 /// A key's hash, then a serial number for keys whose hashes collide.
 type Address = (u64, u64);
 
-pub(super) struct Table<K> {
+pub(super) struct KeyTable<K> {
     pub(super) limit_per_key: usize,
     hasher: RandomState,
     entries: Lock<Entries<K>>,
 }
 
 struct Entries<K> {
-    by_address: BTreeMap<Address, Weak<Entry<K>>>,
+    by_address: BTreeMap<Address, Weak<KeyState<K>>>,
     next_serial: u64,
 }
 
-pub(super) struct Entry<K> {
+pub(super) struct KeyState<K> {
     pub(super) key: K,
     pub(super) pool: Arc<Pool>,
     address: Address,
-    table: Arc<Table<K>>,
+    table: Arc<KeyTable<K>>,
 }
 
 enum Lookup<K> {
-    Inserted(Arc<Entry<K>>),
+    Inserted(Arc<KeyState<K>>),
     /// The key comes back, with a live entry to compare it to.
-    SameHash(K, Arc<Entry<K>>),
+    SameHash(K, Arc<KeyState<K>>),
 }
 
-impl<K> Table<K> {
+impl<K> KeyTable<K> {
     pub(super) fn new(limit_per_key: usize) -> Self {
         Self {
             limit_per_key,
@@ -55,9 +55,9 @@ impl<K> Table<K> {
     }
 }
 
-impl<K: Hash + Eq> Table<K> {
+impl<K: Hash + Eq> KeyTable<K> {
     /// The entry for `key`, made if there is none.
-    pub(super) fn entry(self: &Arc<Self>, mut key: K) -> Arc<Entry<K>> {
+    pub(super) fn get_or_insert(self: &Arc<Self>, mut key: K) -> Arc<KeyState<K>> {
         let hash = self.hasher.hash_one(&key);
         // Serials only rise, so whatever is added during a comparison is still ahead.
         let mut unchecked = 0;
@@ -79,7 +79,7 @@ impl<K: Hash + Eq> Table<K> {
             }
             let address = (hash, entries.next_serial);
             entries.next_serial += 1;
-            let entry = Arc::new(Entry {
+            let entry = Arc::new(KeyState {
                 key,
                 pool: Arc::new(Pool::new(self.limit_per_key)),
                 address,
@@ -91,7 +91,7 @@ impl<K: Hash + Eq> Table<K> {
     }
 }
 
-impl<K> Drop for Entry<K> {
+impl<K> Drop for KeyState<K> {
     fn drop(&mut self) {
         let entries = &self.table.entries;
         entries.with(|entries| entries.by_address.remove(&self.address));

@@ -14,19 +14,24 @@ impl Pool {
     /// Runs `make_job(item)` for every item, and returns the outputs in input order.
     ///
     /// Items are pulled one at a time, and `make_job` is called once the item has its slot. A
-    /// slow job holds up no other. Memory follows the limit, the outputs aside.
-    ///
-    /// ```
-    /// # anysem_testkit::Executor::new().block_on(async {
-    /// let pool = anysem::Pool::new(2);
-    /// let squares = pool.map(1..=4, |n| async move { n * n }).await;
-    /// assert_eq!(squares, [1, 4, 9, 16]);
-    /// # });
-    /// ```
+    /// slow job holds up no other. Apart from the outputs, memory follows the limit.
     ///
     /// # Cancel safety
     ///
     /// Dropping the future drops the running jobs and the outputs so far, and frees the slots.
+    ///
+    /// # Process a list, two items at a time
+    ///
+    /// ```
+    /// use anysem::Pool;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let pool = Pool::new(2);
+    ///     let squares = pool.map(1..=4, |n| async move { n * n }).await;
+    ///     assert_eq!(squares, [1, 4, 9, 16]);
+    /// }
+    /// ```
     pub fn map<I, F, Fut>(
         &self,
         items: I,
@@ -45,22 +50,27 @@ impl Pool {
 
     /// Like [`map`](Self::map), but stops at the first error.
     ///
-    /// ```
-    /// # anysem_testkit::Executor::new().block_on(async {
-    /// let pool = anysem::Pool::new(2);
-    /// let parse = |text: &'static str| async move { text.parse::<u8>() };
-    /// assert_eq!(pool.try_map(["1", "2"], parse).await, Ok(vec![1, 2]));
-    /// assert!(pool.try_map(["1", "two", "3"], parse).await.is_err());
-    /// # });
-    /// ```
-    ///
     /// # Errors
     ///
     /// The first error to happen. The running jobs are dropped and no more items are pulled.
     ///
     /// # Cancel safety
     ///
-    /// As for [`map`](Self::map).
+    /// Dropping the future drops the running jobs and the outputs so far, and frees the slots.
+    ///
+    /// # Stop at the first bad item
+    ///
+    /// ```
+    /// use anysem::Pool;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let pool = Pool::new(2);
+    ///     let parse = |text: &'static str| async move { text.parse::<u8>() };
+    ///     assert_eq!(pool.try_map(["1", "2"], parse).await, Ok(vec![1, 2]));
+    ///     assert!(pool.try_map(["1", "two", "3"], parse).await.is_err());
+    /// }
+    /// ```
     pub fn try_map<I, F, Fut, T, E>(
         &self,
         items: I,
@@ -80,21 +90,29 @@ impl Pool {
     /// Like [`map`](Self::map), but stops at the first success: the running jobs are dropped and
     /// no more items are pulled.
     ///
-    /// ```
-    /// # anysem_testkit::Executor::new().block_on(async {
-    /// let pool = anysem::Pool::new(2);
-    /// let parse = |text: &'static str| async move { text.parse::<u8>() };
-    /// assert_eq!(pool.first_ok(["one", "2"], parse).await, Ok(2));
-    /// # });
-    /// ```
-    ///
     /// # Errors
     ///
     /// If no job succeeds, every error in input order. With no items, that is an empty `Vec`.
     ///
     /// # Cancel safety
     ///
-    /// As for [`map`](Self::map).
+    /// Dropping the future drops the running jobs and the outputs so far, and frees the slots.
+    ///
+    /// # Ask mirrors until one answers
+    ///
+    /// ```
+    /// use anysem::Pool;
+    ///
+    /// async fn ping(host: &str) -> Result<&str, u16> {
+    ///     if host.starts_with("down") { Err(503) } else { Ok(host) }
+    /// }
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let mirrors = ["down.example", "up.example", "spare.example"];
+    ///     assert_eq!(Pool::new(2).first_ok(mirrors, ping).await, Ok("up.example"));
+    /// }
+    /// ```
     pub fn first_ok<I, F, Fut, T, E>(
         &self,
         items: I,

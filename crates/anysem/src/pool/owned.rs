@@ -15,19 +15,29 @@ impl Pool {
     /// Like [`acquire`](Self::acquire), but the slot keeps the pool alive, so it can move into a
     /// spawned task. It allocates only if it has to wait.
     ///
-    /// ```
-    /// # use std::sync::Arc;
-    /// # anysem_testkit::Executor::new().block_on(async {
-    /// let pool = Arc::new(anysem::Pool::new(2));
-    /// let slot = Arc::clone(&pool).acquire_owned().await;
-    /// std::thread::spawn(move || drop(slot)).join().unwrap();
-    /// assert_eq!(pool.running(), 0);
-    /// # });
-    /// ```
-    ///
     /// # Cancel safety
     ///
-    /// As for [`acquire`](Self::acquire).
+    /// Dropping the future gives up its place in line, and loses no slot.
+    ///
+    /// # Spawn a task only when there is a slot for it
+    ///
+    /// ```
+    /// use anysem::Pool;
+    /// use std::sync::Arc;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let pool = Arc::new(Pool::new(2));
+    ///     for request in 0..10 {
+    ///         let slot = Arc::clone(&pool).acquire_owned().await;
+    ///         tokio::spawn(async move {
+    ///             println!("serving {request}");
+    ///             drop(slot);
+    ///         });
+    ///     }
+    ///     pool.wait_idle().await;
+    /// }
+    /// ```
     pub fn acquire_owned(self: Arc<Self>) -> AcquireOwned {
         AcquireOwned::new(PoolRef::Shared(self))
     }

@@ -16,17 +16,6 @@ impl Pool {
     /// It runs at most a [window](Ordered::window) of items ahead of the next output, so one slow
     /// job can leave slots unused. [`stream_unordered`](Self::stream_unordered) does not.
     ///
-    /// ```
-    /// use futures_util::{StreamExt, stream};
-    ///
-    /// # anysem_testkit::Executor::new().block_on(async {
-    /// let pool = anysem::Pool::new(2);
-    /// let mut squares = pool.stream(stream::iter(1..), |n| async move { n * n });
-    /// assert_eq!(squares.next().await, Some(1));
-    /// assert_eq!(squares.next().await, Some(4));
-    /// # });
-    /// ```
-    ///
     /// # Jobs move only while the stream is polled
     ///
     /// While the consumer is busy with an output, the jobs stand still and keep their slots.
@@ -36,6 +25,21 @@ impl Pool {
     /// # Cancel safety
     ///
     /// Dropping a `next()` loses nothing. Dropping the stream drops its jobs and frees their slots.
+    ///
+    /// # Process an endless input in order
+    ///
+    /// ```
+    /// use anysem::Pool;
+    /// use futures_util::{StreamExt, stream};
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let pool = Pool::new(2);
+    ///     let mut squares = pool.stream(stream::iter(1..), |n| async move { n * n });
+    ///     assert_eq!(squares.next().await, Some(1));
+    ///     assert_eq!(squares.next().await, Some(4));
+    /// }
+    /// ```
     pub fn stream<S, F, Fut>(
         &self,
         source: S,
@@ -51,11 +55,32 @@ impl Pool {
         }
     }
 
-    /// Like [`stream`](Self::stream), warning included, but yields each output as its job ends.
+    /// Like [`stream`](Self::stream), but yields each output as its job ends. Here too, jobs move only
+    /// while the stream is polled.
     ///
     /// # Cancel safety
     ///
-    /// As for [`stream`](Self::stream).
+    /// Dropping a `next()` loses nothing. Dropping the stream drops its jobs and frees their slots.
+    ///
+    /// # Handle each result as soon as it is there
+    ///
+    /// ```
+    /// use anysem::Pool;
+    /// use futures_util::{StreamExt, stream};
+    /// use std::time::Duration;
+    ///
+    /// async fn download(seconds: u64) -> u64 {
+    ///     tokio::time::sleep(Duration::from_secs(seconds)).await;
+    ///     seconds
+    /// }
+    ///
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let pool = Pool::new(3);
+    ///     let done = pool.stream_unordered(stream::iter([3, 1, 2]), download);
+    ///     assert_eq!(done.collect::<Vec<_>>().await, [1, 2, 3]);
+    /// }
+    /// ```
     pub fn stream_unordered<S, F, Fut>(
         &self,
         source: S,
@@ -131,6 +156,27 @@ impl<S, Item, F, Fut, T> Ordered<'_, S, Item, F, Fut, T> {
     /// # Panics
     ///
     /// If `items` is 0.
+    ///
+    /// # Keep working behind a slow job
+    ///
+    /// ```
+    /// use anysem::Pool;
+    /// use futures_util::{StreamExt, stream};
+    /// use std::time::Duration;
+    ///
+    /// async fn download(seconds: u64) -> u64 {
+    ///     tokio::time::sleep(Duration::from_secs(seconds)).await;
+    ///     seconds
+    /// }
+    ///
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let (pool, began) = (Pool::new(2), tokio::time::Instant::now());
+    ///     let done = pool.stream(stream::iter([3, 1, 1, 1]), download).window(4);
+    ///     assert_eq!(done.collect::<Vec<_>>().await, [3, 1, 1, 1]);
+    ///     assert_eq!(began.elapsed(), Duration::from_secs(3));
+    /// }
+    /// ```
     #[track_caller]
     pub fn window(mut self, items: usize) -> Self {
         self.buffer.set_window(items);

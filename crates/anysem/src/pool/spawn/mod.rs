@@ -42,21 +42,24 @@ impl sealed::Sealed for &Arc<Pool> {
 impl SharedPool for &'static Pool {}
 impl SharedPool for &Arc<Pool> {}
 
-/// The calls of a [`Pool`] that spawned tasks can outlive: one in an `Arc` or a `static`.
+/// Maps and streams that spawn their jobs, for a [`Pool`] in an `Arc` or a `static`.
 ///
 /// Each job gets a task once it has its slot, so jobs use every core and go on while the caller
 /// is busy. Only the jobs and their outputs must be `Send + 'static`, not the items or the closure.
 ///
+/// # Spread jobs over the runtime's threads
+///
 /// ```
 /// use anysem::{Pool, SharedPool};
+/// use anysem_tokio::Tokio;
 ///
 /// static POOL: Pool = Pool::new(2);
 ///
-/// # let runtime = anysem_testkit::Executor::new();
-/// # runtime.block_on(async {
-/// let squares = POOL.spawn_map(&runtime, 1..=3, |n| async move { n * n }).await;
-/// assert_eq!(squares, [1, 4, 9]);
-/// # });
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let squares = POOL.spawn_map(Tokio, 1..=3, |n| async move { n * n }).await;
+///     assert_eq!(squares, [1, 4, 9]);
+/// }
 /// ```
 pub trait SharedPool: sealed::Sealed + Sized {
     /// Like [`Pool::map`], with a task for each job.
@@ -68,6 +71,25 @@ pub trait SharedPool: sealed::Sealed + Sized {
     /// # Panics
     ///
     /// A job's panic is resumed in whoever polls the map.
+    ///
+    /// # Spawn jobs from borrowed items
+    ///
+    /// ```
+    /// use anysem::{Pool, SharedPool};
+    /// use anysem_tokio::Tokio;
+    /// use std::sync::Arc;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let pool = Arc::new(Pool::new(2));
+    ///     let names = vec![String::from("a.txt"), String::from("bb.txt")];
+    ///     let lengths = pool.spawn_map(Tokio, &names, |name| {
+    ///         let name = name.clone();
+    ///         async move { name.len() }
+    ///     });
+    ///     assert_eq!(lengths.await, [5, 6]);
+    /// }
+    /// ```
     fn spawn_map<R, I, F, Fut, T>(
         self,
         runtime: R,
@@ -102,6 +124,26 @@ pub trait SharedPool: sealed::Sealed + Sized {
     /// # Panics
     ///
     /// A job's panic is resumed in whoever polls the stream.
+    ///
+    /// # Use the same pool for each output
+    ///
+    /// ```
+    /// use anysem::{Pool, SharedPool};
+    /// use anysem_tokio::Tokio;
+    /// use futures_util::{StreamExt, stream};
+    ///
+    /// static POOL: Pool = Pool::new(2);
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let mut pages = POOL.spawn_stream(Tokio, stream::iter(1..=4), |n| async move { n });
+    ///     let mut total = 0;
+    ///     while let Some(page) = pages.next().await {
+    ///         total += POOL.run(async { page * 10 }).await;
+    ///     }
+    ///     assert_eq!(total, 100);
+    /// }
+    /// ```
     fn spawn_stream<R, S, F, Fut, T>(
         self,
         runtime: R,
