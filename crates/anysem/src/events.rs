@@ -23,3 +23,8 @@ pub(crate) fn timed_out(limit: Duration) {
 pub(crate) fn refused(reason: &crate::Error, attempt: u32) {
     event!(?reason, attempt, "refused");
 }
+
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+pub(crate) fn limit_changed(from: usize, to: usize) {
+    event!(from, to, "limit changed");
+}

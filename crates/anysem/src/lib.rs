@@ -100,6 +100,7 @@ cfg_arc! {
     mod many;
     mod serial_queue;
     mod shrink;
+    mod wake;
 
     pub use anysem_core::{
         AcquireOwned, BargingAcquireOwned, LockOwned, OwnedBargingPermit, OwnedMappedMutexGuard,

@@ -1,35 +1,85 @@
 //! Choosing a limiter's policies.
 
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::ops::RangeInclusive;
 use core::time::Duration;
 
 use super::Limiter;
-use super::shared::{Handle, Settings};
+use super::adaptive::AdaptiveLimit;
+use super::demand::{QuotaNames, RATE, RATE_NAME};
+use super::scheduler::{Bounds, Config, Scheduler};
+use super::shared::{Settings, Shared};
 use super::timer::AnyTimer;
 use crate::pool::check_limit;
 use crate::{Pool, Rate, Retry};
 
 /// Sets up a [`Limiter`]. Every policy is off until it is set.
+///
+/// # Examples
+///
+/// Set up the client of an API that meters both requests and tokens:
+///
+/// ```
+/// use anysem::{Limiter, Rate, Retry};
+/// use anysem_tokio::Tokio;
+/// use std::time::Duration;
+///
+/// let api = Limiter::builder(Tokio)
+///     .limit(20)
+///     .quota("requests", Rate::per_minute(500))
+///     .quota("tokens", Rate::per_minute(60_000).unpaced())
+///     .attempt_timeout(Duration::from_secs(30))
+///     .retry(Retry::new())
+///     .retry_budget(0.2)
+///     .build();
+/// assert_eq!(api.limit(), 20);
+/// ```
+///
+/// Share a service among tenants:
+///
+/// ```
+/// use anysem::{Limiter, Rate};
+/// use anysem_tokio::Tokio;
+///
+/// let service = Limiter::builder(Tokio)
+///     .adaptive_limit(4..=200)
+///     .limit_per_key(8)
+///     .rate_per_key(Rate::per_second(20))
+///     .max_queue(1000)
+///     .evict_when_full()
+///     .build();
+/// ```
 #[derive(Clone)]
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct Builder {
-    timer: AnyTimer,
-    limit: usize,
+    timer: Arc<dyn AnyTimer>,
+    limit: Limit,
+    /// That of `rate`, which is kept apart so that a second call replaces it.
     rate: Option<Rate>,
+    quotas: Vec<(String, Rate)>,
+    bounds: Bounds,
+    retry_budget: Option<f64>,
     settings: Settings,
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Limit {
+    Fixed(usize),
+    Adaptive { min: usize, max: usize },
+}
+
 impl Builder {
-    pub(super) fn new(timer: AnyTimer) -> Self {
+    pub(super) fn new(timer: Arc<dyn AnyTimer>) -> Self {
         Self {
             timer,
-            limit: Pool::MAX_LIMIT,
+            limit: Limit::Fixed(Pool::MAX_LIMIT),
             rate: None,
-            settings: Settings {
-                max_queue: usize::MAX,
-                queue_timeout: None,
-                attempt_timeout: None,
-                retry: None,
-            },
+            quotas: Vec::new(),
+            bounds: Bounds::NONE,
+            retry_budget: None,
+            settings: Settings::default(),
         }
     }
 
@@ -41,25 +91,99 @@ impl Builder {
     #[track_caller]
     pub fn limit(mut self, slots: usize) -> Self {
         check_limit(slots);
-        self.limit = slots;
+        self.limit = Limit::Fixed(slots);
         self
     }
 
-    /// Starts attempts, retries included, no faster than `rate`.
+    /// In place of a fixed [`limit`](Self::limit), finds one within `slots` that keeps the server
+    /// busy without queueing inside it. It judges by attempts' latency, by timeouts, and by
+    /// [`Feedback::overloaded`](super::Feedback::overloaded).
+    ///
+    /// A job is too heavy only if it weighs more than the end of the range. One that weighs more
+    /// than the limit of the moment runs alone.
+    ///
+    /// # Panics
+    ///
+    /// If the range is empty, starts at 0, or ends above [`Pool::MAX_LIMIT`].
+    #[track_caller]
+    pub fn adaptive_limit(mut self, slots: RangeInclusive<usize>) -> Self {
+        assert!(
+            !slots.is_empty(),
+            "the range of an adaptive limit must not be empty, but is {slots:?}"
+        );
+        let (min, max) = slots.into_inner();
+        assert!(
+            min > 0,
+            "the range of an adaptive limit must not start at 0"
+        );
+        check_limit(max);
+        self.limit = Limit::Adaptive { min, max };
+        self
+    }
+
+    /// Starts attempts, retries included, no faster than `rate`. It is the [`quota`](Self::quota)
+    /// named `"rate"`, and a job's `cost` is its charge.
     pub fn rate(mut self, rate: Rate) -> Self {
+        self.quotas
+            .retain(|(name, other)| name != RATE_NAME || other.period() != rate.period());
         self.rate = Some(rate);
+        self
+    }
+
+    /// Adds a rate that every attempt must fit. An attempt takes one token of each quota, unless the
+    /// job sets another `charge`. It takes them all in one step, or waits and takes none.
+    ///
+    /// Call it again with the same name to add another period, such as a day beside a minute. A
+    /// charge then counts against each. A second rate with the same period replaces the first.
+    pub fn quota(mut self, name: &str, rate: Rate) -> Self {
+        self.quotas.push((name.into(), rate));
+        self
+    }
+
+    /// Lets the jobs of one key use at most `slots` at a time. Jobs without a key count as one key.
+    ///
+    /// # Panics
+    ///
+    /// If `slots` is 0 or above [`Pool::MAX_LIMIT`].
+    #[track_caller]
+    pub fn limit_per_key(mut self, slots: usize) -> Self {
+        check_limit(slots);
+        self.bounds.limit_per_key = slots;
+        self
+    }
+
+    /// Starts the attempts of each key no faster than `rate`. Each spends its job's `cost`.
+    pub fn rate_per_key(mut self, rate: Rate) -> Self {
+        self.bounds.rate_per_key = Some(rate);
         self
     }
 
     /// Refuses a job that would have to wait while `jobs` others do. With 0, a job starts at once
     /// or not at all. Retries, maps and streams are never refused for this.
     pub fn max_queue(mut self, jobs: usize) -> Self {
-        self.settings.max_queue = jobs;
+        self.bounds.max_queue = jobs;
         self
     }
 
-    /// Refuses a job that has waited this long for its slots and the rate, a pause included. Each
-    /// retry has this long again, from the end of its back-off.
+    /// Like [`max_queue`](Self::max_queue), but counts only the jobs with the same key.
+    pub fn max_queue_per_key(mut self, jobs: usize) -> Self {
+        self.bounds.max_queue_per_key = jobs;
+        self
+    }
+
+    /// When the queue is full, refuses its least important job in place of the newcomer. That is
+    /// one of the lowest priority; among those, one of the key with the most waiting; and among
+    /// those, the oldest. If the newcomer is that job, it is refused.
+    ///
+    /// The same goes for one key's jobs when [`max_queue_per_key`](Self::max_queue_per_key) is
+    /// reached. Retries and the items of maps and streams are never evicted.
+    pub fn evict_when_full(mut self) -> Self {
+        self.bounds.evicts = true;
+        self
+    }
+
+    /// Refuses a job that has waited this long in the queue, a pause included. Each retry has this
+    /// long again, from the end of its back-off.
     pub fn queue_timeout(mut self, limit: Duration) -> Self {
         self.settings.queue_timeout = Some(limit);
         self
@@ -78,14 +202,54 @@ impl Builder {
         self
     }
 
+    /// Keeps retries from multiplying the load on a server that is down. In any ten seconds they may
+    /// add `share` to the first attempts, plus ten retries for thin traffic. Past that, a failed job
+    /// returns its own error at once.
+    ///
+    /// # Panics
+    ///
+    /// If `share` is negative, infinite or NaN.
+    #[track_caller]
+    pub fn retry_budget(mut self, share: f64) -> Self {
+        assert!(
+            share >= 0.0 && share.is_finite(),
+            "the share of a retry budget must be a finite number of at least 0, but is {share}"
+        );
+        self.retry_budget = Some(share);
+        self.settings.has_retry_budget = true;
+        self
+    }
+
     /// Makes the limiter.
     pub fn build(self) -> Limiter {
-        Limiter(Handle::new(
+        let mut names = Vec::from([String::from(RATE_NAME)]);
+        let mut rates = Vec::from_iter(self.rate.map(|rate| (RATE, rate)));
+        for (name, rate) in self.quotas {
+            let known = names.iter().position(|known| *known == name);
+            let quota = known.unwrap_or(names.len());
+            names.extend(known.is_none().then_some(name));
+            rates.retain(|(of, other)| *of != quota || other.period() != rate.period());
+            rates.push((quota, rate));
+        }
+        let (limit, adaptive) = match self.limit {
+            Limit::Fixed(limit) => (limit, None),
+            Limit::Adaptive { min, max } => (max, Some(AdaptiveLimit::new(min, max))),
+        };
+        let scheduler = Scheduler::new(Config {
+            limit,
+            adaptive,
+            quotas: names.len(),
+            rates: &rates,
+            bounds: self.bounds,
+            retry_budget: self.retry_budget,
+        });
+        let names = QuotaNames(names.into());
+        Limiter(Arc::new(Shared::new(
+            scheduler,
             self.timer,
-            self.limit,
-            self.rate,
             self.settings,
-        ))
+            names,
+        )))
     }
 }
 
@@ -94,6 +258,9 @@ impl core::fmt::Debug for Builder {
         f.debug_struct("Builder")
             .field("limit", &self.limit)
             .field("rate", &self.rate)
+            .field("quotas", &self.quotas)
+            .field("bounds", &self.bounds)
+            .field("retry_budget", &self.retry_budget)
             .field("settings", &self.settings)
             .finish_non_exhaustive()
     }

@@ -6,10 +6,32 @@ use core::fmt;
 /// Why a job on a [`Limiter`](super::Limiter) gave no value.
 ///
 /// [`Job`](Self::Job) and [`TimedOut`](Self::TimedOut) end an attempt, which may be retried. The
-/// others are refusals: the attempt never started, and there is no retry.
+/// others are refusals: the next attempt never started, and there is no retry.
+///
+/// **A refusal does not prove that the job never ran.** With a retry policy, an earlier attempt may
+/// have run and failed before the retry was refused. That attempt's error is then not returned;
+/// `on_retry` and `feedback` see it.
 ///
 /// It is an error type for any `E: Debug + Display`, `String` and `Box<dyn Error>` included. The
 /// price is that [`source`](core::error::Error::source) is `None`: use [`job`](Self::job).
+///
+/// # Examples
+///
+/// Choose an HTTP status for an error:
+///
+/// ```
+/// use anysem::Error;
+///
+/// fn status(error: Error<u16>) -> u16 {
+///     match error {
+///         Error::Job(status) => status,
+///         Error::TimedOut => 504,
+///         _refusal => 503,
+///     }
+/// }
+///
+/// assert_eq!(status(Error::QueueFull), 503);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error<E = Infallible> {
@@ -17,17 +39,18 @@ pub enum Error<E = Infallible> {
     Job(E),
     /// The attempt ran past the `attempt_timeout`, and was dropped.
     TimedOut,
-    /// It waited for slots and rate past the `queue_timeout`.
+    /// It waited in the queue past the `queue_timeout`.
     QueueTimedOut,
-    /// It would have had to wait, and `max_queue` others already did.
+    /// It would have had to wait, and `max_queue` or `max_queue_per_key` others already did. Or it
+    /// was evicted for a more important job.
     QueueFull,
-    /// Its weight is above the limit.
+    /// Its weight is above the limit, or above `limit_per_key`.
     TooHeavy,
-    /// Its cost is above what the rate allows in a whole period.
+    /// Its cost or charge is above what a rate or quota allows in a whole period.
     TooCostly,
     /// It was waiting when [`clear`](super::Limiter::clear) was called.
     Cleared,
-    /// The limiter is [closed](super::Limiter::close).
+    /// The limiter is [closed](super::Limiter::close) or [draining](super::Limiter::drain).
     Closed,
 }
 

@@ -1,5 +1,6 @@
 //! The launcher for a limiter's maps and streams: each item goes through it as a job of its own.
 
+use alloc::sync::Arc;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
@@ -7,11 +8,13 @@ use core::time::Duration;
 use pin_project_lite::pin_project;
 
 use super::Error;
-use super::course::Course;
-use super::options::Options;
-use super::shared::{Era, Handle};
+use super::feedback::OnAttempt;
+use super::idle::MapGuard;
+use super::job::Job;
+use super::options::{JobOptions, Options};
+use super::scheduler::QueueBound;
+use super::shared::Shared;
 use crate::many::Launcher;
-use crate::pool::ticket::Ticket;
 
 /// No more items are pulled while as many wait for a retry as the limit, kept within these bounds.
 /// The lower keeps a few failures from stalling a small limit; the upper serves one with no limit.
@@ -20,62 +23,66 @@ const RETRIES_WAITING_MAX: usize = 1024;
 
 pin_project! {
     pub(super) struct ItemJob<Item, Fut> {
-        // Before `course`, so that it is dropped before its slots are freed.
+        // Before `job`, so that it is dropped before its slots are freed.
         #[pin]
         attempt: Option<Fut>,
-        course: Course,
+        job: Job,
         item: Item,
     }
 }
 
-pub(super) struct ItemLauncher<F, If, After, On> {
-    handle: Handle,
-    /// That of a map's items. Those of a stream belong to the era they are pulled in.
-    era: Option<Era>,
+pub(super) struct ItemLauncher<F, If, After, On, Fb> {
+    shared: Arc<Shared>,
     make_attempt: F,
-    options: Options<If, After, On>,
+    options: Options<If, After, On, Fb>,
     first_attempts_waiting: usize,
     retries_waiting: usize,
-    /// Keeps the limiter from being idle during a map.
-    unfinished: Option<Ticket<Handle>>,
+    /// A map's items are as old as the map. Those of a stream count from when they are pulled.
+    map: Option<MapGuard>,
 }
 
-impl<F, If, After, On> ItemLauncher<F, If, After, On> {
+impl<F, If, After, On, Fb> ItemLauncher<F, If, After, On, Fb> {
     pub(super) fn new(
-        handle: Handle,
-        era: Option<Era>,
+        shared: &Arc<Shared>,
+        map: Option<MapGuard>,
         make_attempt: F,
-        options: Options<If, After, On>,
+        options: Options<If, After, On, Fb>,
     ) -> Self {
         Self {
-            unfinished: era.map(|_| Ticket::unfinished(handle.clone())),
-            handle,
-            era,
+            shared: Arc::clone(shared),
             make_attempt,
             options,
             first_attempts_waiting: 0,
             retries_waiting: 0,
+            map,
         }
     }
 
-    pub(super) fn with_options<A, B, C>(
+    pub(super) fn with_options<A, B, C, D>(
         self,
-        change: impl FnOnce(Options<If, After, On>) -> Options<A, B, C>,
-    ) -> ItemLauncher<F, A, B, C> {
+        change: impl FnOnce(Options<If, After, On, Fb>) -> Options<A, B, C, D>,
+    ) -> ItemLauncher<F, A, B, C, D> {
         ItemLauncher {
-            handle: self.handle,
-            era: self.era,
+            shared: self.shared,
             make_attempt: self.make_attempt,
             options: change(self.options),
             first_attempts_waiting: self.first_attempts_waiting,
             retries_waiting: self.retries_waiting,
-            unfinished: self.unfinished,
+            map: self.map,
         }
+    }
+
+    pub(super) fn with_job_options(
+        mut self,
+        change: impl FnOnce(&Shared, &mut JobOptions),
+    ) -> Self {
+        change(&self.shared, &mut self.options.job);
+        self
     }
 }
 
-impl<Item, F, Fut, T, E, If, After, On> Launcher<Item, ItemJob<Item, Fut>>
-    for ItemLauncher<F, If, After, On>
+impl<Item, F, Fut, T, E, If, After, On, Fb> Launcher<Item, ItemJob<Item, Fut>>
+    for ItemLauncher<F, If, After, On, Fb>
 where
     Item: Clone,
     F: FnMut(Item, u32) -> Fut,
@@ -83,24 +90,29 @@ where
     If: FnMut(&Error<E>) -> bool,
     After: FnMut(&Error<E>) -> Option<Duration>,
     On: FnMut(&Error<E>, u32, Duration),
+    Fb: OnAttempt<T, E>,
 {
     type Output = Result<T, Error<E>>;
 
     fn limit(&self) -> usize {
-        self.handle.limit()
+        self.shared.with(|state| state.limit())
     }
 
     fn wants_item(&self) -> bool {
         self.first_attempts_waiting == 0
             && (self.retries_waiting < RETRIES_WAITING_MIN
-                || self.retries_waiting < self.handle.limit().min(RETRIES_WAITING_MAX))
+                || self.retries_waiting
+                    < self
+                        .shared
+                        .with(|state| state.limit())
+                        .min(RETRIES_WAITING_MAX))
     }
 
     fn start(&mut self, item: Item) -> ItemJob<Item, Fut> {
-        let era = self.era.unwrap_or_else(|| self.handle.0.era());
+        let generation = self.map.as_ref().map(|map| map.generation);
         ItemJob {
             attempt: None,
-            course: Course::of_item(&self.handle, era),
+            job: Job::new(&self.shared, QueueBound::Exempt, generation),
             item,
         }
     }
@@ -110,15 +122,15 @@ where
         job: Pin<&mut ItemJob<Item, Fut>>,
         cx: &mut Context<'_>,
     ) -> Poll<Self::Output> {
-        let job = job.project();
-        self.first_attempts_waiting -= usize::from(job.course.awaits_first_attempt());
-        self.retries_waiting -= usize::from(job.course.awaits_retry());
-        let make_attempt = |attempt| (self.make_attempt)(job.item.clone(), attempt);
-        let outcome = job
-            .course
-            .poll_attempts(cx, job.attempt, make_attempt, &mut self.options);
-        self.first_attempts_waiting += usize::from(job.course.awaits_first_attempt());
-        self.retries_waiting += usize::from(job.course.awaits_retry());
+        let this = job.project();
+        self.first_attempts_waiting -= usize::from(this.job.awaits_first_attempt());
+        self.retries_waiting -= usize::from(this.job.awaits_retry());
+        let make_attempt = |attempt| (self.make_attempt)(this.item.clone(), attempt);
+        let outcome = this
+            .job
+            .poll_attempts(cx, this.attempt, make_attempt, &mut self.options);
+        self.first_attempts_waiting += usize::from(this.job.awaits_first_attempt());
+        self.retries_waiting += usize::from(this.job.awaits_retry());
         outcome
     }
 }

@@ -8,8 +8,14 @@ use core::time::Duration;
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
+use super::feedback::{Feedback, NoFeedback, OnAttempt};
+use super::idle::MapGuard;
 use super::items::{ItemJob, ItemLauncher};
-use super::options::{DefaultAfter, DefaultIf, DefaultOn, Options, option_setters, term_setters};
+use super::options::{
+    DefaultAfter, DefaultIf, DefaultOn, JobOptions, Options, job_setters, option_setters,
+    queue_setters,
+};
+use super::shared::Shared;
 use super::{Error, Limiter};
 use crate::many::{Buffered, Collect, Order};
 
@@ -25,6 +31,26 @@ impl Limiter {
     /// After [`clear`](Self::clear) or [`close`](Self::close), every item that is not running
     /// gets that error, pulled or not.
     ///
+    /// # Examples
+    ///
+    /// Fetch a list, five at a time, with retries:
+    ///
+    /// ```
+    /// use anysem::{Limiter, Retry};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// async fn size_of(url: &str) -> Result<usize, String> {
+    ///     Ok(url.len())
+    /// }
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let api = Limiter::builder(Tokio).limit(5).retry(Retry::new()).build();
+    ///     let sizes = api.map(["/a", "/bb"], |url, _attempt| size_of(url)).await;
+    ///     assert_eq!(sizes, [Ok(2), Ok(3)]);
+    /// }
+    /// ```
+    ///
     /// # Cancel safety
     ///
     /// Dropping the future drops the running attempts and the outcomes so far, and frees the slots.
@@ -38,10 +64,10 @@ impl Limiter {
         F: FnMut(I::Item, u32) -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
-        let era = Some(self.shared().era());
-        let launcher = ItemLauncher::new(self.0.clone(), era, make_attempt, Options::new());
+        let guard = Some(MapGuard::new(&self.0));
+        let launcher = ItemLauncher::new(&self.0, guard, make_attempt, Options::new(&self.0));
         Map {
-            gather: Collect::new(items.into_iter(), launcher),
+            collect: Collect::new(items.into_iter(), launcher),
         }
     }
 
@@ -50,9 +76,30 @@ impl Limiter {
     /// A stream may have no end, so [`clear`](Self::clear) affects only items already pulled.
     /// After [`close`](Self::close) each further item yields [`Error::Closed`].
     ///
-    /// Jobs move only while the stream is polled: see [`Pool::stream`](crate::Pool::stream). An
-    /// item that is first in line for the rate meanwhile holds up every other job of the limiter,
-    /// however many slots are free.
+    /// Jobs move only while the stream is polled: see [`Pool::stream`](crate::Pool::stream). If an
+    /// item's turn comes meanwhile, other jobs wait a second for it and then pass it.
+    ///
+    /// # Examples
+    ///
+    /// Handle each reply as it comes:
+    ///
+    /// ```
+    /// use anysem::Limiter;
+    /// use anysem_tokio::Tokio;
+    /// use futures_util::{StreamExt, stream};
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let api = Limiter::builder(Tokio).limit(5).build();
+    ///     let mut replies =
+    ///         api.stream_unordered(stream::iter(1..=3), |n, _| async move { Ok::<_, String>(n * 2) });
+    ///     let mut sum = 0;
+    ///     while let Some(reply) = replies.next().await {
+    ///         sum += reply.unwrap();
+    ///     }
+    ///     assert_eq!(sum, 12);
+    /// }
+    /// ```
     ///
     /// # Cancel safety
     ///
@@ -67,7 +114,7 @@ impl Limiter {
         F: FnMut(S::Item, u32) -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
-        let launcher = ItemLauncher::new(self.0.clone(), None, make_attempt, Options::new());
+        let launcher = ItemLauncher::new(&self.0, None, make_attempt, Options::new(&self.0));
         Unordered {
             buffer: Buffered::new(Order::Completion, source, launcher),
         }
@@ -75,30 +122,51 @@ impl Limiter {
 }
 
 type Outcome<T, E> = Result<T, Error<E>>;
-type GatherItems<I, Item, Fut, L, T, E> = Collect<I, Item, ItemJob<Item, Fut>, L, Outcome<T, E>>;
-type BufferItems<S, Item, Fut, L, T, E> = Buffered<S, Item, ItemJob<Item, Fut>, L, Outcome<T, E>>;
+type CollectItems<I, Item, F, Fut, T, E, If, After, On, Fb> =
+    Collect<I, Item, ItemJob<Item, Fut>, ItemLauncher<F, If, After, On, Fb>, Outcome<T, E>>;
+type BufferItems<S, Item, F, Fut, T, E, If, After, On, Fb> =
+    Buffered<S, Item, ItemJob<Item, Fut>, ItemLauncher<F, If, After, On, Fb>, Outcome<T, E>>;
 
 /// The future of [`Limiter::map`].
 #[must_use = "futures do nothing unless polled"]
-pub struct Map<I, Item, F, Fut, T, E, If = DefaultIf<E>, After = DefaultAfter<E>, On = DefaultOn<E>>
-{
-    gather: GatherItems<I, Item, Fut, ItemLauncher<F, If, After, On>, T, E>,
+pub struct Map<
+    I,
+    Item,
+    F,
+    Fut,
+    T,
+    E,
+    If = DefaultIf<E>,
+    After = DefaultAfter<E>,
+    On = DefaultOn<E>,
+    Fb = NoFeedback,
+> {
+    collect: CollectItems<I, Item, F, Fut, T, E, If, After, On, Fb>,
 }
 
 option_setters!(Map<I, Item, F, Fut, T, E>);
 
-impl<I, Item, F, Fut, T, E, If, After, On> Map<I, Item, F, Fut, T, E, If, After, On> {
-    fn with_options<A, B, C>(
+impl<I, Item, F, Fut, T, E, If, After, On, Fb> Map<I, Item, F, Fut, T, E, If, After, On, Fb> {
+    fn with_options<A, B, C, D>(
         self,
-        change: impl FnOnce(Options<If, After, On>) -> Options<A, B, C>,
-    ) -> Map<I, Item, F, Fut, T, E, A, B, C> {
+        change: impl FnOnce(Options<If, After, On, Fb>) -> Options<A, B, C, D>,
+    ) -> Map<I, Item, F, Fut, T, E, A, B, C, D> {
         Map {
-            gather: self.gather.with_launcher(|old| old.with_options(change)),
+            collect: self.collect.with_launcher(|old| old.with_options(change)),
+        }
+    }
+
+    fn with_job_options(self, change: impl FnOnce(&Shared, &mut JobOptions)) -> Self {
+        Self {
+            collect: self
+                .collect
+                .with_launcher(|old| old.with_job_options(change)),
         }
     }
 }
 
-impl<I, Item, F, Fut, T, E, If, After, On> Future for Map<I, Item, F, Fut, T, E, If, After, On>
+impl<I, Item, F, Fut, T, E, If, After, On, Fb> Future
+    for Map<I, Item, F, Fut, T, E, If, After, On, Fb>
 where
     I: Iterator<Item = Item>,
     Item: Clone,
@@ -107,38 +175,47 @@ where
     If: FnMut(&Error<E>) -> bool,
     After: FnMut(&Error<E>) -> Option<Duration>,
     On: FnMut(&Error<E>, u32, Duration),
+    Fb: OnAttempt<T, E>,
 {
     type Output = Vec<Result<T, Error<E>>>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.gather.poll_all(cx)
+        self.collect.poll_all(cx)
     }
 }
 
 pin_project! {
     /// The stream of [`Limiter::stream_unordered`].
     #[must_use = "streams do nothing unless polled"]
-    pub struct Unordered<S, Item, F, Fut, T, E, If = DefaultIf<E>, After = DefaultAfter<E>, On = DefaultOn<E>> {
+    pub struct Unordered<S, Item, F, Fut, T, E, If = DefaultIf<E>, After = DefaultAfter<E>, On = DefaultOn<E>, Fb = NoFeedback> {
         #[pin]
-        buffer: BufferItems<S, Item, Fut, ItemLauncher<F, If, After, On>, T, E>,
+        buffer: BufferItems<S, Item, F, Fut, T, E, If, After, On, Fb>,
     }
 }
 
 option_setters!(Unordered<S, Item, F, Fut, T, E>);
 
-impl<S, Item, F, Fut, T, E, If, After, On> Unordered<S, Item, F, Fut, T, E, If, After, On> {
-    fn with_options<A, B, C>(
+impl<S, Item, F, Fut, T, E, If, After, On, Fb> Unordered<S, Item, F, Fut, T, E, If, After, On, Fb> {
+    fn with_options<A, B, C, D>(
         self,
-        change: impl FnOnce(Options<If, After, On>) -> Options<A, B, C>,
-    ) -> Unordered<S, Item, F, Fut, T, E, A, B, C> {
+        change: impl FnOnce(Options<If, After, On, Fb>) -> Options<A, B, C, D>,
+    ) -> Unordered<S, Item, F, Fut, T, E, A, B, C, D> {
         Unordered {
             buffer: self.buffer.with_launcher(|old| old.with_options(change)),
         }
     }
+
+    fn with_job_options(self, change: impl FnOnce(&Shared, &mut JobOptions)) -> Self {
+        Self {
+            buffer: self
+                .buffer
+                .with_launcher(|old| old.with_job_options(change)),
+        }
+    }
 }
 
-impl<S, Item, F, Fut, T, E, If, After, On> Stream
-    for Unordered<S, Item, F, Fut, T, E, If, After, On>
+impl<S, Item, F, Fut, T, E, If, After, On, Fb> Stream
+    for Unordered<S, Item, F, Fut, T, E, If, After, On, Fb>
 where
     S: Stream<Item = Item>,
     Item: Clone,
@@ -147,6 +224,7 @@ where
     If: FnMut(&Error<E>) -> bool,
     After: FnMut(&Error<E>) -> Option<Duration>,
     On: FnMut(&Error<E>, u32, Duration),
+    Fb: OnAttempt<T, E>,
 {
     type Item = Result<T, Error<E>>;
 
@@ -155,8 +233,8 @@ where
     }
 }
 
-impl<S, Item, F, Fut, T, E, If, After, On> FusedStream
-    for Unordered<S, Item, F, Fut, T, E, If, After, On>
+impl<S, Item, F, Fut, T, E, If, After, On, Fb> FusedStream
+    for Unordered<S, Item, F, Fut, T, E, If, After, On, Fb>
 where
     Self: Stream,
 {

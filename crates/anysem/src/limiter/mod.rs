@@ -1,69 +1,88 @@
-//! [`Limiter`], a pool with policies, and its builder, error, futures and stream.
+//! [`Limiter`], a limit on jobs with policies, and its builder, error, futures and stream.
 
 #[allow(dead_code)]
 mod adaptive;
-mod admission;
 mod builder;
-mod course;
+mod controls;
+mod demand;
 mod error;
+mod feedback;
+mod idle;
 mod items;
+mod job;
 mod many;
 mod options;
+mod scheduler;
 mod shared;
 mod single;
+mod slot;
+mod stats;
 mod timer;
-mod waiting;
 
+use alloc::sync::Arc;
 use core::fmt;
+use core::hash::Hash;
 
-use crate::{Rate, RateLimiter, Timer};
-use shared::{Handle, Shared};
-use timer::AnyTimer;
+use crate::{Rate, Timer};
+use demand::RATE;
+use shared::{ReadClock, Shared};
 
 pub use builder::Builder;
 pub use error::Error;
+pub use feedback::Feedback;
 pub use many::{Map, Unordered};
 pub use single::{Acquire, Run, RunOnce};
+pub(crate) use slot::LimiterSlot;
+pub use stats::{KeyStats, QuotaStats, Stats, Totals};
 
-/// A limit on jobs, with a rate, a bounded queue, timeouts and retries that work together.
+/// A limit on jobs, with quotas, a bounded queue, timeouts, retries and fair shares for tenants.
 ///
 /// Unlike a [`Pool`](crate::Pool) it may refuse a job, and its [`Error`] says why. Clones share
-/// everything, and its futures own a clone, so they can be spawned.
+/// everything, and its futures own a clone, so they can be spawned. The [`Builder`] lists the
+/// policies, and [`Run`] the options of one call.
+///
+/// # Examples
+///
+/// Call an API five at a time and 100 times a second, with a timeout and retries:
 ///
 /// ```
 /// use anysem::{Limiter, Rate, Retry};
+/// use anysem_tokio::Tokio;
 /// use std::time::Duration;
-/// # use anysem_testkit::Executor;
-/// # let executor = Executor::new();
-/// # let timer = executor.clock();
-/// # async fn fetch(attempt: u32) -> Result<&'static str, u16> {
-/// #     if attempt == 0 { Err(503) } else { Ok("hello") }
-/// # }
-/// # executor.block_on(async {
 ///
-/// let api = Limiter::builder(timer)
-///     .limit(5)
-///     .rate(Rate::per_second(100))
-///     .attempt_timeout(Duration::from_secs(5))
-///     .retry(Retry::new())
-///     .build();
+/// async fn fetch(attempt: u32) -> Result<&'static str, u16> {
+///     if attempt == 0 { Err(503) } else { Ok("hello") }
+/// }
 ///
-/// let reply = api
-///     .run(|attempt| fetch(attempt))
-///     .retry_if(|error| error.job().is_none_or(|status| *status >= 500))
-///     .await;
-/// assert_eq!(reply, Ok("hello"));
-/// # });
+/// #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let api = Limiter::builder(Tokio)
+///         .limit(5)
+///         .rate(Rate::per_second(100))
+///         .attempt_timeout(Duration::from_secs(5))
+///         .retry(Retry::new())
+///         .build();
+///
+///     assert_eq!(api.run(fetch).await, Ok("hello"));
+/// }
 /// ```
 ///
-/// # Fairness
+/// # Order
 ///
-/// Higher priority goes first, and first polled goes first within a priority. A heavy job at the
-/// head of the line is not overtaken by light ones. A retry joins the back of its priority.
+/// There is one queue. A job starts when it is next and its slots and tokens are all there. It takes
+/// them in one step, and holds nothing until then.
 ///
-/// A job takes its slots and then waits for the rate, and counts as queued until it starts.
+/// Higher priority goes first. Within a priority, [keys](Run::key) take turns by their shares, and
+/// each key's jobs go in the order of their first polls. A retry joins the back of its priority.
+///
+/// Light jobs do not overtake a heavy one that is next. A job is passed only in these cases, and it
+/// keeps its place:
+///
+/// - Its own key's limit or rate holds it back.
+/// - It waits for tokens, and the other job is charged none.
+/// - It was woken to start, and has not been polled for a second.
 #[derive(Clone)]
-pub struct Limiter(Handle);
+pub struct Limiter(Arc<Shared>);
 
 impl Limiter {
     /// Starts setting up a limiter that keeps time by `timer`, such as an adapter's `Tokio`.
@@ -71,106 +90,95 @@ impl Limiter {
     where
         T: Timer<Sleep: Send + 'static> + Send + Sync + 'static,
     {
-        Builder::new(AnyTimer::new(timer))
+        Builder::new(Arc::new(timer))
     }
 
-    /// Ends every job submitted so far that is not running with [`Error::Cleared`], those backing
-    /// off and the rest of each map included. Each leaves the queue when it is next polled.
-    ///
-    /// Running attempts finish, but are not retried. Later jobs run as usual.
-    pub fn clear(&self) {
-        self.shared().clear();
-    }
-
-    /// Like [`clear`](Self::clear) with [`Error::Closed`], and refuses all later jobs too. Follow
-    /// it with [`wait_idle`](Self::wait_idle) to shut down gracefully.
-    pub fn close(&self) {
-        self.shared().close();
-    }
-
-    /// Whether [`close`](Self::close) has been called.
-    pub fn is_closed(&self) -> bool {
-        self.shared().is_closed()
-    }
-
-    /// Changes the limit, as [`Pool::set_limit`](crate::Pool::set_limit) does. Queued jobs that
-    /// weigh more than the new limit end with [`Error::TooHeavy`].
-    ///
-    /// # Panics
-    ///
-    /// If `limit` is 0 or above [`Pool::MAX_LIMIT`](crate::Pool::MAX_LIMIT).
-    #[track_caller]
-    pub fn set_limit(&self, limit: usize) {
-        self.0.set_limit(limit);
-    }
-
-    /// The limit: [`Pool::MAX_LIMIT`](crate::Pool::MAX_LIMIT) if none was set.
+    /// The limit: [`Pool::MAX_LIMIT`](crate::Pool::MAX_LIMIT) if none was set, and the value of the
+    /// moment if it is adaptive.
     pub fn limit(&self) -> usize {
-        self.0.limit()
-    }
-
-    /// Sets or changes the rate, as [`RateLimiter::set_rate`] does.
-    pub fn set_rate(&self, rate: Rate) {
-        self.shared().set_rate(rate);
+        self.0.with(|state| state.limit())
     }
 
     /// The rate, if there is one.
     pub fn rate(&self) -> Option<Rate> {
-        self.shared().rate().map(RateLimiter::rate)
+        self.0.with(|state| state.rate(RATE))
     }
 
     /// How many slots are in use: the sum of the running attempts' weights.
     pub fn running(&self) -> usize {
-        self.0.running()
+        self.0.with(|state| state.running())
     }
 
-    /// How many jobs wait for slots or the rate. Those backing off are not among them.
+    /// How many jobs wait to start. Those backing off are not among them.
     pub fn queued(&self) -> usize {
-        self.0.queued()
+        self.0.with(|state| state.queued())
     }
 
-    /// Starts no more attempts until [`resume`](Self::resume). Running attempts, back-offs and
-    /// timeouts go on. Pauses do not nest.
-    pub fn pause(&self) {
-        self.0.pause();
-    }
-
-    /// Ends a [`pause`](Self::pause). Does nothing if there is none.
-    pub fn resume(&self) {
-        self.0.resume();
-    }
-
-    /// Whether the limiter is paused.
+    /// Whether [`pause`](Self::pause) or [`pause_for`](Self::pause_for) is in force.
     pub fn is_paused(&self) -> bool {
-        self.0.is_paused()
+        (self.0).update(ReadClock::IF_TIMED, |state| state.is_paused())
     }
 
-    /// Waits for a moment when nothing is running, queued or backing off, and no map is
-    /// unfinished.
-    ///
-    /// A job or map counts from the call that makes it until it completes or is dropped, so one
-    /// that was spawned and has not been polled yet is waited for.
-    ///
-    /// # Cancel safety
-    ///
-    /// Dropping the future affects nothing else.
-    pub fn wait_idle(&self) -> impl Future<Output = ()> + Send + use<> {
-        let pool = self.0.clone();
-        async move { pool.wait_idle().await }
+    /// Whether [`close`](Self::close) or [`drain`](Self::drain) has been called.
+    pub fn is_closed(&self) -> bool {
+        self.0.with(|state| state.is_closed())
     }
 
-    fn shared(&self) -> &Shared {
-        &self.0.0
+    /// Every count at one moment. [`Stats`] has an example.
+    pub fn stats(&self) -> Stats {
+        (self.0).update(ReadClock::ALWAYS, |state| {
+            state.stats(&self.0.quota_names.0)
+        })
+    }
+
+    /// The counts of one [key](Run::key). They are all 0 for a key that has no jobs.
+    ///
+    /// # Examples
+    ///
+    /// See how busy a tenant is:
+    ///
+    /// ```
+    /// use anysem::Limiter;
+    /// use anysem_tokio::Tokio;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let service = Limiter::builder(Tokio).limit(8).build();
+    ///     let _slot = service.acquire().key("acme").await.unwrap();
+    ///     assert_eq!(service.key_stats("acme").running, 1);
+    /// }
+    /// ```
+    pub fn key_stats(&self, key: impl Hash) -> KeyStats {
+        let key = self.0.key(key);
+        self.0.with(|state| state.key_stats(key))
     }
 }
 
 impl fmt::Debug for Limiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Limiter")
-            .field("pool", &*self.0)
-            .field("rate", &self.rate())
-            .field("settings", &self.shared().settings)
-            .field("closed", &self.is_closed())
+        // It does not read the clock, which may work only inside a runtime.
+        let names = &self.0.quota_names.0;
+        let (stats, waits_for, is_closed) = (self.0).with(|state| {
+            (
+                state.stats(names),
+                state.waits_for(names),
+                state.is_closed(),
+            )
+        });
+        let mut fields = f.debug_struct("Limiter");
+        fields
+            .field("limit", &stats.limit)
+            .field("running", &stats.running)
+            .field("queued", &stats.queued);
+        if let Some((reason, quota)) = waits_for {
+            fields.field("waiting_for", &format_args!("{reason}{quota}"));
+        }
+        fields
+            .field("backing_off", &stats.backing_off)
+            .field("paused", &stats.is_paused)
+            .field("closed", &is_closed)
+            .field("quotas", &stats.quotas)
+            .field("settings", &self.0.settings)
             .finish()
     }
 }

@@ -1,65 +1,80 @@
 //! What a caller may set on one call, and the methods that set it.
 
+use core::time::Duration;
+
 use super::Error;
+use super::demand::Demand;
+use super::feedback::NoFeedback;
+use super::shared::Shared;
 use crate::retry::{Hooks, NoHint, NoHook, RetryAll};
 
-/// What each attempt asks of the limiter.
-#[derive(Clone, Copy)]
-pub(super) struct Terms {
-    pub(super) priority: i8,
-    pub(super) weight: usize,
-    pub(super) cost: u32,
+/// The options that are plain values.
+#[derive(Clone)]
+pub(super) struct JobOptions {
+    pub(super) demand: Demand,
+    pub(super) queue_timeout: Option<Duration>,
+    pub(super) attempt_timeout: Option<Duration>,
 }
 
-impl Terms {
-    pub(super) const DEFAULT: Self = Self {
-        priority: 0,
-        weight: 1,
-        cost: 1,
-    };
+impl JobOptions {
+    #[inline]
+    pub(super) fn new(shared: &Shared) -> Self {
+        Self {
+            demand: Demand::new(),
+            queue_timeout: shared.settings.queue_timeout,
+            attempt_timeout: shared.settings.attempt_timeout,
+        }
+    }
 }
 
-pub(super) struct Options<If, After, On> {
-    pub(super) terms: Terms,
+pub(super) struct Options<If, After, On, Fb> {
+    pub(super) job: JobOptions,
     pub(super) hooks: Hooks<If, After, On>,
+    pub(super) feedback: Fb,
 }
 
 pub(super) type DefaultIf<E> = RetryAll<Error<E>>;
 pub(super) type DefaultAfter<E> = NoHint<Error<E>>;
 pub(super) type DefaultOn<E> = NoHook<Error<E>>;
 
-impl<E> Options<DefaultIf<E>, DefaultAfter<E>, DefaultOn<E>> {
-    pub(super) fn new() -> Self {
+impl<E> Options<DefaultIf<E>, DefaultAfter<E>, DefaultOn<E>, NoFeedback> {
+    #[inline]
+    pub(super) fn new(shared: &Shared) -> Self {
         Self {
-            terms: Terms::DEFAULT,
+            job: JobOptions::new(shared),
             hooks: Hooks::new(),
+            feedback: NoFeedback,
         }
     }
 }
 
-impl<If, After, On> Options<If, After, On> {
-    pub(super) fn with_terms(mut self, change: impl FnOnce(&mut Terms)) -> Self {
-        change(&mut self.terms);
-        self
-    }
-
+impl<If, After, On, Fb> Options<If, After, On, Fb> {
     pub(super) fn with_hooks<A, B, C>(
         self,
         change: impl FnOnce(Hooks<If, After, On>) -> Hooks<A, B, C>,
-    ) -> Options<A, B, C> {
+    ) -> Options<A, B, C, Fb> {
         Options {
-            terms: self.terms,
+            job: self.job,
             hooks: change(self.hooks),
+            feedback: self.feedback,
+        }
+    }
+
+    pub(super) fn with_feedback<New>(self, feedback: New) -> Options<If, After, On, New> {
+        Options {
+            job: self.job,
+            hooks: self.hooks,
+            feedback,
         }
     }
 }
 
-/// `priority`, `weight` and `cost`, for a type with a `with_terms` method.
-macro_rules! term_setters {
+/// The options of the wait, for a type with a `with_job_options` method.
+macro_rules! queue_setters {
     () => {
         /// Goes ahead of waiting jobs of lower priority. The default is 0.
         pub fn priority(self, priority: i8) -> Self {
-            self.with_terms(|terms| terms.priority = priority)
+            self.with_job_options(|_, job| job.demand.priority = priority)
         }
 
         /// Takes this many slots, all at once. The default is 1.
@@ -70,33 +85,110 @@ macro_rules! term_setters {
         #[track_caller]
         pub fn weight(self, slots: usize) -> Self {
             assert!(slots > 0, "a job's weight must be at least 1");
-            self.with_terms(|terms| terms.weight = slots)
+            self.with_job_options(|_, job| job.demand.weight = slots)
         }
 
-        /// Spends this many of the rate's tokens on each attempt. The default is 1, and 0 never
-        /// waits for the rate.
+        /// Spends this many tokens of the limiter's `rate`, and of its `rate_per_key`, on each
+        /// attempt. The default is 1. A job that is charged nothing at all passes those that wait for
+        /// tokens.
         pub fn cost(self, tokens: u32) -> Self {
-            self.with_terms(|terms| terms.cost = tokens)
+            let rate = crate::limiter::demand::RATE;
+            self.with_job_options(|_, job| job.demand.charges.set(rate, tokens))
+        }
+
+        /// Spends this many tokens of the [quota](crate::limiter::Builder::quota) `name` on each
+        /// attempt. The default is 1. If that is an estimate, report the real cost with
+        /// [`Feedback::used`](crate::limiter::Feedback::used).
+        ///
+        /// # Panics
+        ///
+        /// If the limiter has no quota of that name.
+        #[track_caller]
+        pub fn charge(self, name: &str, tokens: u32) -> Self {
+            // A panic inside the closure would not point to the caller.
+            let mut known_names = None;
+            let this = self.with_job_options(|shared, job| match shared.quota_names.find(name) {
+                Some(quota) => job.demand.charges.set(quota, tokens),
+                None => known_names = Some(shared.quota_names.clone()),
+            });
+            if let Some(names) = known_names {
+                names.unknown(name);
+            }
+            this
+        }
+
+        /// Says whose job this is: a tenant, a host, or any other value that can be hashed.
+        ///
+        /// Within a priority, the keys that have waiting jobs divide the limiter by their
+        /// [shares](Self::share), and each key's jobs keep their order. Jobs without a key count as
+        /// one key. Two keys are the same if they feed a hasher the same bytes, as a `String` and a
+        /// `&str` do, and as `1u32` and `1u64` do not.
+        pub fn key(self, key: impl core::hash::Hash) -> Self {
+            self.with_job_options(|shared, job| job.demand.key = shared.key(key))
+        }
+
+        /// How large a part of the limiter this job's [`key`](Self::key) gets while others wait too.
+        /// The default is 1, and a key with 3 gets three times as much as one with 1. Give all jobs
+        /// of a key the same share.
+        ///
+        /// # Panics
+        ///
+        /// If `share` is 0.
+        #[track_caller]
+        pub fn share(self, share: u32) -> Self {
+            assert!(share > 0, "a key's share must be at least 1");
+            self.with_job_options(|_, job| job.demand.share = share)
+        }
+
+        /// Replaces the limiter's [`queue_timeout`](crate::limiter::Builder::queue_timeout) for
+        /// this call. With zero the job starts at once or not at all, and with `Duration::MAX` it
+        /// waits for as long as it takes.
+        pub fn queue_timeout(self, limit: Duration) -> Self {
+            self.with_job_options(|_, job| job.queue_timeout = Some(limit))
         }
     };
 }
 
-/// All the options, for a type with a `with_options` method whose last parameters are the hooks.
+/// The same with the option of the attempt.
+macro_rules! job_setters {
+    () => {
+        queue_setters!();
+
+        /// Replaces the limiter's [`attempt_timeout`](crate::limiter::Builder::attempt_timeout) for
+        /// this call. `Duration::MAX` turns it off.
+        pub fn attempt_timeout(self, limit: Duration) -> Self {
+            self.with_job_options(|_, job| job.attempt_timeout = Some(limit))
+        }
+    };
+}
+
+/// All the options, for a type that also has a `with_options` method and whose last parameters are
+/// the callbacks.
 macro_rules! option_setters {
     ($name:ident<$($parameter:ident),+>) => {
-        impl<$($parameter,)+ If, After, On> $name<$($parameter,)+ If, After, On> {
-            term_setters!();
+        impl<$($parameter,)+ If, After, On, Fb> $name<$($parameter,)+ If, After, On, Fb> {
+            job_setters!();
 
-            fn with_terms(self, change: impl FnOnce(&mut $crate::limiter::options::Terms)) -> Self {
-                self.with_options(|options| options.with_terms(change))
+            /// Calls `give` after every attempt, the last and those that time out included, with its
+            /// outcome and a [`Feedback`] to fill in.
+            ///
+            /// The attempt's slots go to nobody else until `give` returns, so a
+            /// [`pause_for`](Limiter::pause_for) in it holds back the very next job. It is not
+            /// called for a refusal, or for an attempt that is dropped.
+            pub fn feedback<New, Value>(self, give: New) -> $name<$($parameter,)+ If, After, On, New>
+            where
+                Fut: Future<Output = Result<Value, E>>,
+                New: FnMut(&Result<Value, Error<E>>, &mut Feedback),
+            {
+                self.with_options(|options| options.with_feedback(give))
             }
 
             /// Retries only the errors for which `is_transient` is true. By default the job's own
             /// errors and timeouts all are. It is never asked about a refusal.
             ///
-            /// Like the other two callbacks, it is called only if the limiter has a
+            /// Like `retry_after` and `on_retry`, it is called only if the limiter has a
             /// [`retry`](crate::limiter::Builder::retry) policy.
-            pub fn retry_if<New>(self, is_transient: New) -> $name<$($parameter,)+ New, After, On>
+            pub fn retry_if<New>(self, is_transient: New) -> $name<$($parameter,)+ New, After, On, Fb>
             where
                 New: FnMut(&Error<E>) -> bool,
             {
@@ -106,8 +198,9 @@ macro_rules! option_setters {
             /// Reads from an error how long the server asked to be left alone.
             ///
             /// The wait is then the longer of that and the policy's own. If the server asks for
-            /// more than [`Retry::max_delay`](crate::Retry::max_delay), its error is returned.
-            pub fn retry_after<New>(self, hint: New) -> $name<$($parameter,)+ If, New, On>
+            /// more than [`Retry::max_retry_after`](crate::Retry::max_retry_after), its error is
+            /// returned. This holds back one job; [`pause_for`](Limiter::pause_for) holds back all.
+            pub fn retry_after<New>(self, hint: New) -> $name<$($parameter,)+ If, New, On, Fb>
             where
                 New: FnMut(&Error<E>) -> Option<Duration>,
             {
@@ -116,7 +209,7 @@ macro_rules! option_setters {
 
             /// Calls `notify` before each back-off, with the error, the number of the attempt that
             /// failed and the length of the wait.
-            pub fn on_retry<New>(self, notify: New) -> $name<$($parameter,)+ If, After, New>
+            pub fn on_retry<New>(self, notify: New) -> $name<$($parameter,)+ If, After, New, Fb>
             where
                 New: FnMut(&Error<E>, u32, Duration),
             {
@@ -124,8 +217,8 @@ macro_rules! option_setters {
             }
         }
 
-        opaque_debug!($name<$($parameter,)+ If, After, On>);
+        opaque_debug!($name<$($parameter,)+ If, After, On, Fb>);
     };
 }
 
-pub(super) use {option_setters, term_setters};
+pub(super) use {job_setters, option_setters, queue_setters};

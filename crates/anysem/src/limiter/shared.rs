@@ -1,119 +1,201 @@
-//! What the clones of a limiter and its jobs have in common.
+//! The scheduler behind its lock, and all that must happen outside that lock: reading the clock,
+//! and waking.
 
 use alloc::sync::Arc;
-use core::ops::Deref;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use alloc::vec::Vec;
+use core::hash::Hash;
+use core::ops::{Deref, DerefMut};
+use core::sync::atomic::Ordering::Relaxed;
+use core::task::Waker;
 use core::time::Duration;
 
-use super::Error;
-use super::timer::AnyTimer;
-use super::waiting::Waiting;
-use crate::pool::AtomicUsize;
-use crate::{Pool, Rate, RateLimiter, Retry};
+use siphasher::sip128::SipHasher13;
 
-/// The policies that never change.
-#[derive(Clone, Copy, Debug)]
+use super::demand::{Key, QuotaNames};
+use super::scheduler::Scheduler;
+use super::timer::{AnyTimer, JobTimer, Sleep};
+use crate::lock::Lock;
+use crate::pool::AtomicUsize;
+use crate::{Retry, events};
+
+/// Boxes for sleeps that are kept for later jobs.
+const KEPT_SLEEPS: usize = 2048;
+
+/// The policies that jobs apply by themselves.
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Settings {
-    pub(super) max_queue: usize,
     pub(super) queue_timeout: Option<Duration>,
     pub(super) attempt_timeout: Option<Duration>,
     pub(super) retry: Option<Retry>,
+    pub(super) has_retry_budget: bool,
 }
 
-const CLOSED: usize = 1;
-const RATE_IS_SET: usize = 2;
-const ONE_CLEAR: usize = 4;
+/// When a change needs the time. Reading the clock can cost as much as the rest of a start.
+#[derive(Clone, Copy)]
+pub(super) struct ReadClock(usize);
 
-/// How often the limiter had been cleared when a job was submitted.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Era(usize);
+impl ReadClock {
+    pub(super) const NEVER: Self = Self(0);
+    pub(super) const IF_TIMED: Self = Self(IS_TIMED);
+    pub(super) const IF_TIMED_OR_QUEUE: Self = Self(IS_TIMED | HAS_QUEUE);
+    pub(super) const ALWAYS: Self = Self(ALWAYS);
+}
 
-pub(super) struct Shared {
-    pub(super) pool: Arc<Pool>,
-    pub(super) timer: AnyTimer,
+const ALWAYS: usize = 1;
+const IS_TIMED: usize = 2;
+const HAS_QUEUE: usize = 4;
+
+pub(crate) struct Shared {
+    state: Lock<State>,
+    /// A copy of `State::flags`. `Relaxed`: it is only a guess, which is checked under the lock.
+    flags: AtomicUsize,
+    pub(super) timer: Arc<dyn AnyTimer>,
     pub(super) settings: Settings,
-    /// Consulted only once `RATE_IS_SET`.
-    rate: RateLimiter<AnyTimer>,
-    /// The two flags, and above them a count of clears that may wrap.
-    state: AtomicUsize,
-    pub(super) waiting: Waiting,
-    /// Numbers failures, so that a seeded policy still gives each its own jitter. `Relaxed`: it
-    /// only has to differ.
-    failures: AtomicUsize,
+    pub(super) quota_names: QuotaNames,
+    key_secret: SipHasher13,
 }
 
-impl Shared {
-    pub(super) fn rate(&self) -> Option<&RateLimiter<AnyTimer>> {
-        (self.state.load(Acquire) & RATE_IS_SET != 0).then_some(&self.rate)
-    }
+pub(super) struct State {
+    scheduler: Scheduler,
+    flags: usize,
+    spare_sleeps: Vec<Sleep>,
+    /// Numbers failures, so that a seeded policy still gives each its own jitter.
+    pub(super) failures: u64,
+    /// A timer that panicked is not asked again merely to watch for abandoned jobs.
+    pub(super) can_watch: bool,
+}
 
-    pub(super) fn set_rate(&self, rate: Rate) {
-        self.rate.set_rate(rate);
-        self.state.fetch_or(RATE_IS_SET, Release);
-    }
-
-    pub(super) fn clear(&self) {
-        self.state.fetch_add(ONE_CLEAR, Release);
-        self.waiting.wake_all();
-    }
-
-    pub(super) fn close(&self) {
-        self.state.fetch_or(CLOSED, Release);
-        self.waiting.wake_all();
-    }
-
-    pub(super) fn is_closed(&self) -> bool {
-        self.state.load(Acquire) & CLOSED != 0
-    }
-
-    pub(super) fn era(&self) -> Era {
-        Era(self.state.load(Acquire) / ONE_CLEAR)
-    }
-
-    /// Fails if a job of that era may start no more attempts.
-    pub(super) fn check_open(&self, era: Era) -> Result<(), Error> {
-        if self.is_closed() {
-            Err(Error::Closed)
-        } else if self.era() != era {
-            Err(Error::Cleared)
-        } else {
-            Ok(())
+impl State {
+    /// Gives `timer` a box, if it has none and one is spare.
+    #[inline]
+    pub(super) fn lend_sleep(&mut self, timer: &mut JobTimer) {
+        if timer.sleep.is_none() {
+            timer.sleep = self.spare_sleeps.pop();
         }
     }
 
-    pub(super) fn number_failure(&self) -> u64 {
-        self.failures.fetch_add(1, Relaxed) as u64
+    #[inline]
+    pub(super) fn take_back_sleep(&mut self, timer: &mut JobTimer) {
+        if timer.deadline().is_none() && self.spare_sleeps.len() < KEPT_SLEEPS {
+            if let Some(sleep) = timer.sleep.take() {
+                self.spare_sleeps.push(sleep);
+            }
+        }
     }
 }
 
-/// Lets one reference count keep both a job's ticket and its policies alive.
-#[derive(Clone)]
-pub(super) struct Handle(pub(super) Arc<Shared>);
-
-impl Handle {
-    pub(super) fn new(
-        timer: AnyTimer,
-        limit: usize,
-        rate: Option<Rate>,
-        settings: Settings,
-    ) -> Self {
-        Self(Arc::new(Shared {
-            pool: Arc::new(Pool::new(limit)),
-            rate: RateLimiter::new(timer.clone(), rate.unwrap_or(Rate::per_second(1))),
-            state: AtomicUsize::new(if rate.is_some() { RATE_IS_SET } else { 0 }),
-            timer,
-            settings,
-            waiting: Waiting::new(),
-            failures: AtomicUsize::new(0),
-        }))
-    }
-}
-
-impl Deref for Handle {
-    type Target = Pool;
+impl Deref for State {
+    type Target = Scheduler;
 
     #[inline]
-    fn deref(&self) -> &Pool {
-        &self.0.pool
+    fn deref(&self) -> &Scheduler {
+        &self.scheduler
+    }
+}
+
+impl DerefMut for State {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Scheduler {
+        &mut self.scheduler
+    }
+}
+
+fn flags_of(scheduler: &Scheduler) -> usize {
+    ALWAYS
+        | (usize::from(scheduler.is_timed()) * IS_TIMED)
+        | (usize::from(scheduler.has_queue()) * HAS_QUEUE)
+}
+
+impl Shared {
+    pub(super) fn new(
+        scheduler: Scheduler,
+        timer: Arc<dyn AnyTimer>,
+        settings: Settings,
+        quota_names: QuotaNames,
+    ) -> Self {
+        let flags = flags_of(&scheduler);
+        let secret = || crate::retry::entropy(|| timer.now());
+        Self {
+            state: Lock::new(State {
+                scheduler,
+                flags,
+                spare_sleeps: Vec::new(),
+                failures: 0,
+                can_watch: true,
+            }),
+            flags: AtomicUsize::new(flags),
+            key_secret: SipHasher13::new_with_keys(secret(), secret()),
+            timer,
+            settings,
+            quota_names,
+        }
+    }
+
+    pub(super) fn key(&self, key: impl Hash) -> Key {
+        Key::of(key, self.key_secret)
+    }
+
+    /// Whether jobs were waiting a moment ago.
+    #[inline]
+    pub(super) fn seems_to_have_queue(&self) -> bool {
+        self.flags.load(Relaxed) & HAS_QUEUE != 0
+    }
+
+    /// For what neither depends on the time nor wakes anybody.
+    #[inline]
+    pub(super) fn with<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {
+        self.state.with(work)
+    }
+
+    /// Makes a change, then wakes whom it concerns.
+    ///
+    /// A waker may panic, so `change` must itself store whatever its caller has to clean up.
+    #[inline]
+    pub(super) fn update<R>(&self, clock: ReadClock, change: impl FnOnce(&mut State) -> R) -> R {
+        let mut change = Some(change);
+        let mut needs_time = clock.0 != 0 && self.flags.load(Relaxed) & clock.0 != 0;
+        loop {
+            let now = needs_time.then(|| self.timer.now());
+            let done = self.state.with(|state| {
+                match now {
+                    Some(now) => state.advance(now),
+                    None if state.flags & clock.0 != 0 => return None,
+                    None => {}
+                }
+                let (wakers_before, limit_before) = (state.wakers_queued(), state.limit());
+                let output = change.take()?(state);
+                let flags = flags_of(state);
+                if flags != state.flags {
+                    state.flags = flags;
+                    self.flags.store(flags, Relaxed);
+                }
+                let wakes = state.wakers_queued() - wakers_before;
+                let first = if wakes > 0 { state.take_waker() } else { None };
+                Some((output, first, wakes, (limit_before, state.limit())))
+            });
+            let Some((output, first, wakes, (old_limit, limit))) = done else {
+                needs_time = true;
+                continue;
+            };
+            match first {
+                Some(waker) if wakes == 1 => waker.wake(),
+                Some(waker) => self.wake_all(waker, wakes - 1),
+                None => {}
+            }
+            if limit != old_limit {
+                events::limit_changed(old_limit, limit);
+            }
+            return output;
+        }
+    }
+
+    /// Wakes `first` and so many more, even if some panic.
+    ///
+    /// Each change takes as many wakers as it queued, though not always the same ones. So a waker
+    /// that calls back into the limiter does not go through the rest at a deeper level.
+    #[inline(never)]
+    fn wake_all(&self, first: Waker, more: usize) {
+        let rest = (0..more).map_while(|_| self.state.with(|state| state.take_waker()));
+        crate::wake::wake_all(core::iter::once(first).chain(rest));
     }
 }

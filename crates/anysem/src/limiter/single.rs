@@ -7,10 +7,15 @@ use core::time::Duration;
 
 use pin_project_lite::pin_project;
 
-use super::course::Course;
+use super::feedback::{Feedback, NoFeedback, OnAttempt};
+use super::job::Job;
 use super::options::{
-    DefaultAfter, DefaultIf, DefaultOn, Options, Terms, option_setters, term_setters,
+    DefaultAfter, DefaultIf, DefaultOn, JobOptions, Options, job_setters, option_setters,
+    queue_setters,
 };
+use super::scheduler::{Outcome, QueueBound};
+use super::shared::Shared;
+use super::slot::LimiterSlot;
 use super::{Error, Limiter};
 use crate::Slot;
 
@@ -18,7 +23,27 @@ impl Limiter {
     /// Runs a job under all the limiter's policies. `make_attempt` is called at the start of each
     /// attempt, with its number from 0.
     ///
-    /// Options go on the returned [`Run`]. It allocates only if it has to wait or arm a timer.
+    /// Options go on the returned [`Run`].
+    ///
+    /// # Examples
+    ///
+    /// Send an urgent call, and retry it only on a server's error:
+    ///
+    /// ```
+    /// use anysem::{Limiter, Retry};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let api = Limiter::builder(Tokio).limit(5).retry(Retry::new()).build();
+    ///     let reply = api
+    ///         .run(|attempt| async move { if attempt == 0 { Err(503) } else { Ok("hello") } })
+    ///         .priority(10)
+    ///         .retry_if(|error| error.job().is_none_or(|status| *status >= 500))
+    ///         .await;
+    ///     assert_eq!(reply, Ok("hello"));
+    /// }
+    /// ```
     ///
     /// # Errors
     ///
@@ -35,14 +60,31 @@ impl Limiter {
     {
         Run {
             attempt: None,
-            course: Course::single(&self.0),
+            job: self.new_job(),
             make_attempt,
-            options: Options::new(),
+            options: Options::new(&self.0),
             error: PhantomData,
         }
     }
 
     /// Like [`run`](Self::run) for a future that cannot be made twice, so it is never retried.
+    ///
+    /// # Examples
+    ///
+    /// Upload a body that the job consumes:
+    ///
+    /// ```
+    /// use anysem::Limiter;
+    /// use anysem_tokio::Tokio;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let api = Limiter::builder(Tokio).limit(5).build();
+    ///     let body = String::from("hello");
+    ///     let sent = api.run_once(async move { Ok::<_, String>(body.into_bytes().len()) }).await;
+    ///     assert_eq!(sent, Ok(5));
+    /// }
+    /// ```
     ///
     /// # Errors
     ///
@@ -56,14 +98,36 @@ impl Limiter {
         Fut: Future<Output = Result<T, E>>,
     {
         RunOnce {
-            job: Some(job),
-            course: Course::single(&self.0),
-            terms: Terms::DEFAULT,
+            attempt: Some(job),
+            job: self.new_job(),
+            options: JobOptions::new(&self.0),
+            feedback: NoFeedback,
         }
     }
 
-    /// Waits for slots and the rate, and returns the slots for work that is not one future.
+    /// Waits as a job would, and returns the slots for work that is not one future.
     /// Neither `attempt_timeout` nor `retry` applies.
+    ///
+    /// # Examples
+    ///
+    /// Hold a slot for as long as a spawned task runs:
+    ///
+    /// ```
+    /// use anysem::Limiter;
+    /// use anysem_tokio::Tokio;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let api = Limiter::builder(Tokio).limit(5).build();
+    ///     let slot = api.acquire().await.unwrap();
+    ///     tokio::spawn(async move {
+    ///         // The work goes here.
+    ///         drop(slot);
+    ///     });
+    ///     api.wait_idle().await;
+    ///     assert_eq!(api.running(), 0);
+    /// }
+    /// ```
     ///
     /// # Errors
     ///
@@ -74,56 +138,87 @@ impl Limiter {
     /// Dropping the future gives up its place, and loses no slot or token.
     pub fn acquire(&self) -> Acquire {
         Acquire {
-            course: Course::single(&self.0),
-            terms: Terms::DEFAULT,
+            job: self.new_job(),
+            options: JobOptions::new(&self.0),
         }
+    }
+
+    /// Takes a slot, and a token of each quota, if a job could start right now. It never goes ahead
+    /// of a waiting job that could use them.
+    ///
+    /// # Examples
+    ///
+    /// Skip work when the limiter is busy:
+    ///
+    /// ```
+    /// use anysem::Limiter;
+    /// use anysem_tokio::Tokio;
+    ///
+    /// let api = Limiter::builder(Tokio).limit(1).build();
+    /// let slot = api.try_acquire();
+    /// assert!(slot.is_some());
+    /// assert!(api.try_acquire().is_none());
+    /// ```
+    pub fn try_acquire(&self) -> Option<Slot<'static>> {
+        LimiterSlot::try_new(&self.0).map(Slot::of_limiter)
+    }
+
+    #[inline]
+    fn new_job(&self) -> Job {
+        Job::new(&self.0, QueueBound::Applies, None)
     }
 }
 
 pin_project! {
     /// The future of [`Limiter::run`].
     #[must_use = "futures do nothing unless polled"]
-    pub struct Run<F, Fut, E, If = DefaultIf<E>, After = DefaultAfter<E>, On = DefaultOn<E>> {
-        // Before `course`, so that it is dropped before its slots are freed.
+    pub struct Run<F, Fut, E, If = DefaultIf<E>, After = DefaultAfter<E>, On = DefaultOn<E>, Fb = NoFeedback> {
+        // Before `job`, so that it is dropped before its slots are freed.
         #[pin]
         attempt: Option<Fut>,
-        course: Course,
+        job: Job,
         make_attempt: F,
-        options: Options<If, After, On>,
+        options: Options<If, After, On, Fb>,
         error: PhantomData<fn() -> E>,
     }
 }
 
 option_setters!(Run<F, Fut, E>);
 
-impl<F, Fut, E, If, After, On> Run<F, Fut, E, If, After, On> {
-    fn with_options<A, B, C>(
+impl<F, Fut, E, If, After, On, Fb> Run<F, Fut, E, If, After, On, Fb> {
+    fn with_options<A, B, C, D>(
         self,
-        change: impl FnOnce(Options<If, After, On>) -> Options<A, B, C>,
-    ) -> Run<F, Fut, E, A, B, C> {
+        change: impl FnOnce(Options<If, After, On, Fb>) -> Options<A, B, C, D>,
+    ) -> Run<F, Fut, E, A, B, C, D> {
         Run {
             attempt: self.attempt,
-            course: self.course,
+            job: self.job,
             make_attempt: self.make_attempt,
             options: change(self.options),
             error: PhantomData,
         }
     }
+
+    fn with_job_options(mut self, change: impl FnOnce(&Shared, &mut JobOptions)) -> Self {
+        change(self.job.shared(), &mut self.options.job);
+        self
+    }
 }
 
-impl<F, Fut, T, E, If, After, On> Future for Run<F, Fut, E, If, After, On>
+impl<F, Fut, T, E, If, After, On, Fb> Future for Run<F, Fut, E, If, After, On, Fb>
 where
     F: FnMut(u32) -> Fut,
     Fut: Future<Output = Result<T, E>>,
     If: FnMut(&Error<E>) -> bool,
     After: FnMut(&Error<E>) -> Option<Duration>,
     On: FnMut(&Error<E>, u32, Duration),
+    Fb: OnAttempt<T, E>,
 {
     type Output = Result<T, Error<E>>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        this.course
+        this.job
             .poll_attempts(cx, this.attempt, this.make_attempt, this.options)
     }
 }
@@ -131,34 +226,54 @@ where
 pin_project! {
     /// The future of [`Limiter::run_once`].
     #[must_use = "futures do nothing unless polled"]
-    pub struct RunOnce<Fut> {
-        // Before `course`, so that it is dropped before its slots are freed.
+    pub struct RunOnce<Fut, Fb = NoFeedback> {
+        // Before `job`, so that it is dropped before its slots are freed.
         #[pin]
-        job: Option<Fut>,
-        course: Course,
-        terms: Terms,
+        attempt: Option<Fut>,
+        job: Job,
+        options: JobOptions,
+        feedback: Fb,
     }
 }
 
-opaque_debug!(RunOnce<Fut>);
+opaque_debug!(RunOnce<Fut, Fb>);
 
-impl<Fut> RunOnce<Fut> {
-    term_setters!();
+impl<Fut, Fb> RunOnce<Fut, Fb> {
+    job_setters!();
 
-    fn with_terms(mut self, change: impl FnOnce(&mut Terms)) -> Self {
-        change(&mut self.terms);
+    /// Calls `give` when the job ends or times out, as [`Run::feedback`] does.
+    pub fn feedback<New, T, E>(self, give: New) -> RunOnce<Fut, New>
+    where
+        Fut: Future<Output = Result<T, E>>,
+        New: FnMut(&Result<T, Error<E>>, &mut Feedback),
+    {
+        RunOnce {
+            attempt: self.attempt,
+            job: self.job,
+            options: self.options,
+            feedback: give,
+        }
+    }
+
+    fn with_job_options(mut self, change: impl FnOnce(&Shared, &mut JobOptions)) -> Self {
+        change(self.job.shared(), &mut self.options);
         self
     }
 }
 
-impl<Fut: Future<Output = Result<T, E>>, T, E> Future for RunOnce<Fut> {
+impl<Fut, Fb, T, E> Future for RunOnce<Fut, Fb>
+where
+    Fut: Future<Output = Result<T, E>>,
+    Fb: OnAttempt<T, E>,
+{
     type Output = Result<T, Error<E>>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        ready!(this.course.poll_start(cx, *this.terms)).map_err(Error::for_job)?;
-        let outcome = ready!(this.course.poll_attempt(cx, this.job));
-        this.course.finish();
+        ready!(this.job.poll_start(cx, this.options)).map_err(Error::for_job)?;
+        let outcome = ready!(this.job.poll_attempt(cx, this.attempt, this.options));
+        this.job.give_feedback(&outcome, this.feedback);
+        this.job.end(Outcome::of(&outcome));
         Poll::Ready(outcome)
     }
 }
@@ -166,17 +281,17 @@ impl<Fut: Future<Output = Result<T, E>>, T, E> Future for RunOnce<Fut> {
 /// The future of [`Limiter::acquire`].
 #[must_use = "futures do nothing unless polled"]
 pub struct Acquire {
-    course: Course,
-    terms: Terms,
+    job: Job,
+    options: JobOptions,
 }
 
 opaque_debug!(Acquire);
 
 impl Acquire {
-    term_setters!();
+    queue_setters!();
 
-    fn with_terms(mut self, change: impl FnOnce(&mut Terms)) -> Self {
-        change(&mut self.terms);
+    fn with_job_options(mut self, change: impl FnOnce(&Shared, &mut JobOptions)) -> Self {
+        change(self.job.shared(), &mut self.options);
         self
     }
 }
@@ -185,9 +300,7 @@ impl Future for Acquire {
     type Output = Result<Slot<'static>, Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { course, terms } = self.get_mut();
-        course
-            .poll_start(cx, *terms)
-            .map_ok(|()| course.take_slot())
+        let Self { job, options } = self.get_mut();
+        (job.poll_start(cx, options)).map_ok(|()| Slot::of_limiter(job.take_slot()))
     }
 }

@@ -2,7 +2,7 @@
 
 mod ledger;
 pub(crate) mod run;
-pub(crate) mod signal;
+mod signal;
 mod slot;
 pub(crate) mod ticket;
 
@@ -69,14 +69,14 @@ cfg_arc! {
 /// every running job does that, none ever finishes. Give the inner work a pool of its own.
 pub struct Pool {
     /// The line of waiters. Its permits follow `Ledger::issued`.
-    pub(crate) slots: Semaphore,
+    slots: Semaphore,
     ledger: Lock<Ledger>,
     /// A copy of `Ledger::claimants`, so that a map can check it between items without the lock.
     /// Only loaded and stored, which every chip can do. `Relaxed`: it publishes nothing else.
     claimants: AtomicUsize,
     became_idle: Signal,
-    /// Told of each new limit and each resume.
-    pub(crate) changed: Signal,
+    /// Told of each new limit.
+    changed: Signal,
 }
 
 impl Pool {
@@ -152,7 +152,6 @@ impl Pool {
     /// Ends a [`pause`](Self::pause). Does nothing if there is none.
     pub fn resume(&self) {
         self.update(|ledger| ledger.paused = false);
-        self.changed.notify();
     }
 
     /// Whether the pool is paused.

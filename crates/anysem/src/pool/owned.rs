@@ -72,8 +72,7 @@ impl AcquireOwned {
                 }
                 let pool = self.pool.clone();
                 self.wait.insert(Box::pin(async move {
-                    let ticket = pool.acquire().await.ticket.transfer(pool.clone());
-                    Slot { ticket }
+                    pool.acquire().await.transfer(pool.clone())
                 }))
             }
         };

@@ -10,7 +10,7 @@ use super::ledger::{Ledger, Stage};
 
 /// The priority of work that reached the head of the line just as the pool was paused or shrunk,
 /// and so goes back to the head.
-pub(crate) const HEAD_OF_LINE: i8 = i8::MAX;
+pub(super) const HEAD_OF_LINE: i8 = i8::MAX;
 
 /// Whatever stage it is dropped in, it leaves the books right.
 pub(crate) struct Ticket<P: Deref<Target = Pool>> {
@@ -47,7 +47,7 @@ impl Entry {
 
 impl<P: Deref<Target = Pool>> Ticket<P> {
     /// A ticket that the pool does not know of yet.
-    pub(crate) fn new(pool: P) -> Self {
+    pub(super) fn new(pool: P) -> Self {
         Self {
             pool,
             entry: Entry::OUTSIDE,
@@ -63,56 +63,31 @@ impl<P: Deref<Target = Pool>> Ticket<P> {
         Self { pool, entry }
     }
 
-    pub(crate) fn pool(&self) -> &P {
+    pub(super) fn pool(&self) -> &P {
         &self.pool
     }
 
-    /// Does what dropping it would.
+    /// Takes a slot if one is free and nobody is queued. [`Self::start`] comes next.
     #[inline]
-    pub(crate) fn leave(&mut self) {
-        if self.entry.stage != Stage::Outside || self.has_slots() {
-            self.release(Stage::Outside);
-        }
-    }
-
-    pub(crate) fn has_slots(&self) -> bool {
-        self.entry.slots > 0
-    }
-
-    /// Gives back its slots, but stays unfinished.
-    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-    pub(crate) fn rest(&mut self) {
-        self.release(Stage::Resting);
-    }
-
-    /// Takes `weight` slots if they are free and nobody is queued. [`Self::start`] comes next.
-    #[inline]
-    pub(crate) fn try_take(&mut self, weight: usize) -> bool {
-        let taken = self.pool.slots.request(weight).try_acquire();
+    pub(super) fn try_take(&mut self) -> bool {
+        let taken = self.pool.slots.try_acquire();
         taken.map(|permit| self.entry.keep(permit)).is_ok()
     }
 
     /// Takes over the slots that the pool's semaphore granted. [`Self::start`] comes next.
-    pub(crate) fn take(&mut self, granted: Result<SemaphorePermit<'_>, AcquireError>) {
+    pub(super) fn take(&mut self, granted: Result<SemaphorePermit<'_>, AcquireError>) {
         self.entry
             .keep(granted.expect("a pool never closes its semaphore"));
     }
 
-    /// Counts as queued, unless `max_queue` others already do.
-    pub(crate) fn join_queue(&mut self, max_queue: usize) -> bool {
-        self.pool.update(|ledger| {
-            let has_room = ledger.queued < max_queue;
-            if has_room {
-                self.entry.move_to(Stage::Queued, ledger);
-            }
-            has_room
-        })
+    pub(super) fn join_queue(&mut self) {
+        (self.pool).update(|ledger| self.entry.move_to(Stage::Queued, ledger));
     }
 
     /// Starts running on the slots it took. Fails, and gives them back, if a pause or a lower
     /// limit has come in between.
     #[inline]
-    pub(crate) fn start(&mut self) -> bool {
+    pub(super) fn start(&mut self) -> bool {
         self.pool.update(|ledger| {
             let fits = ledger.running + self.entry.slots <= ledger.capacity();
             if fits {
@@ -125,23 +100,22 @@ impl<P: Deref<Target = Pool>> Ticket<P> {
     }
 
     /// Moves everything to a ticket with another handle on the same pool.
-    pub(crate) fn transfer<Q: Deref<Target = Pool>>(&mut self, pool: Q) -> Ticket<Q> {
+    pub(super) fn transfer<Q: Deref<Target = Pool>>(&mut self, pool: Q) -> Ticket<Q> {
         Ticket {
             pool,
             entry: mem::replace(&mut self.entry, Entry::OUTSIDE),
         }
     }
-
-    fn release(&mut self, stage: Stage) {
-        self.pool.update(|ledger| {
-            self.entry.move_to(stage, ledger);
-            self.entry.return_slots(ledger);
-        });
-    }
 }
 
 impl<P: Deref<Target = Pool>> Drop for Ticket<P> {
+    #[inline]
     fn drop(&mut self) {
-        self.leave();
+        if self.entry.stage != Stage::Outside || self.entry.slots > 0 {
+            self.pool.update(|ledger| {
+                self.entry.move_to(Stage::Outside, ledger);
+                self.entry.return_slots(ledger);
+            });
+        }
     }
 }

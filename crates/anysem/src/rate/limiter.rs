@@ -48,8 +48,6 @@ use crate::Timer;
 pub struct RateLimiter<T> {
     timer: T,
     shared: Shared,
-    /// Orders the jobs of a `Limiter` by priority.
-    job_turn: anysem_core::Semaphore,
 }
 
 impl<T> RateLimiter<T> {
@@ -75,7 +73,6 @@ impl<T> RateLimiter<T> {
             Self {
                 timer,
                 shared: Shared::new(rate),
-                job_turn: anysem_core::Semaphore::new(1),
             }
         }
     }
@@ -347,22 +344,6 @@ impl<T: Timer> RateLimiter<T> {
             };
             (meter.clone(), ahead, now)
         })
-    }
-}
-
-// What `Limiter` needs until it has its own scheduler.
-impl<T: Timer> RateLimiter<T> {
-    pub(crate) async fn take_turn(&self, priority: i8) -> anysem_core::SemaphorePermit<'_> {
-        let turn = self.job_turn.request(1).priority(priority).acquire().await;
-        turn.expect("the turn is never closed")
-    }
-
-    pub(crate) async fn spend_in_turn(&self, cost: u32) -> Result<(), TooCostly> {
-        self.acquire_many(cost).await
-    }
-
-    pub(crate) fn check_cost(&self, cost: u32) -> Result<(), TooCostly> {
-        self.rate().room_beside(cost).map(drop)
     }
 }
 

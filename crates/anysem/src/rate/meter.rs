@@ -59,6 +59,14 @@ impl<S: Slices> Meter<S> {
         }
     }
 
+    /// One that never allocates again.
+    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+    pub(crate) fn preallocated(rate: Rate) -> Self {
+        let mut meter = Self::new(rate);
+        meter.window.slices.reserve();
+        meter
+    }
+
     pub(crate) fn rate(&self) -> Rate {
         self.rate
     }
@@ -129,6 +137,7 @@ impl<S: Slices> Meter<S> {
     }
 
     /// How long until `tokens` more have been let through, if each goes as soon as it can.
+    #[allow(dead_code)]
     pub(crate) fn time_to_serve(&self, tokens: u64, now: Duration) -> Duration {
         (tokens.checked_sub(1)).map_or(Duration::ZERO, |ahead| {
             duration(self.wait_behind(ahead, 1, now))
@@ -152,7 +161,7 @@ impl<S: Slices> Meter<S> {
         }
     }
 
-    /// [`earliest_start`](Self::earliest_start) in the meter's own time, as [`advance`](Self::advance) returns it.
+    /// The earliest start of `cost`, counted from the origin.
     #[inline]
     pub(super) fn due(&self, cost: u32) -> Result<Nanos, TooCostly> {
         let has_room_at = self.window.down_to(self.rate.room_beside(cost)?);
@@ -234,7 +243,7 @@ impl<S: Slices> Meter<S> {
         self.since_origin(now).clamp(self.latest, NEVER - 1)
     }
 
-    /// Takes a reading, forgets old starts, and returns the latest in the meter's own time.
+    /// Takes a reading, forgets old starts, and returns the latest, counted from the origin.
     #[inline]
     pub(super) fn advance(&mut self, now: Duration) -> Nanos {
         self.observe(now);

@@ -6,7 +6,6 @@
 //!
 //! The rest is the `RateLimiter`'s own: each [`waiter`] takes its steps on the [`shared`] state,
 //! whose [`queue`] decides who is first and when an unpolled waiter is passed.
-#![allow(dead_code)]
 
 mod bucket;
 mod definition;
@@ -25,7 +24,6 @@ pub use definition::{Rate, TooCostly};
 pub use limiter::RateLimiter;
 
 cfg_arc! {
-    #[allow(unused_imports)]
     pub(crate) use meter::Receipt;
 
     /// The meter of a `Limiter`: small until it is used, and finer than that of a [`RateLimiter`].

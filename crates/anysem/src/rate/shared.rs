@@ -80,7 +80,8 @@ impl Shared {
     /// Takes the reading `now`, asks the meter with `ask`, and acts on an answer that still holds.
     ///
     /// Where the lock may mask interrupts, these are three short stretches. If an interrupt starts
-    /// something in between, the meter is asked again.
+    /// something in between, the meter is asked again. loom checks this form, whose
+    /// interleavings include those of the other.
     #[inline]
     fn decide<A, R>(
         &self,
@@ -88,7 +89,11 @@ impl Shared {
         ask: impl Fn(&State) -> A,
         mut act: impl FnMut(&mut State, A) -> R,
     ) -> R {
-        if cfg!(all(feature = "std", not(feature = "interrupt-safe"))) {
+        if cfg!(all(
+            feature = "std",
+            not(feature = "interrupt-safe"),
+            not(loom)
+        )) {
             return self.state.with(|state| {
                 state.meter.advance(now);
                 act(state, ask(state))

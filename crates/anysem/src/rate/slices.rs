@@ -25,6 +25,10 @@ pub(crate) trait Slices: IndexMut<usize, Output = Slice> {
     /// Into how many slices a busy period is cut. A power of two.
     const PER_PERIOD: usize;
 
+    /// Allocates now all that it will need.
+    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+    fn reserve(&mut self) {}
+
     fn len(&self) -> usize;
     fn push(&mut self, newest: Slice);
     fn remove_oldest(&mut self, count: usize);
@@ -99,6 +103,10 @@ cfg_arc! {
         const EMPTY: Self = Self::new();
         const CAPACITY: usize = 128;
         const PER_PERIOD: usize = 64;
+
+        fn reserve(&mut self) {
+            self.reserve_exact(Self::CAPACITY);
+        }
 
         #[inline]
         fn len(&self) -> usize {

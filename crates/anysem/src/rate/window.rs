@@ -49,7 +49,7 @@ impl Slice {
 
 #[derive(Clone)]
 pub(super) struct Window<S> {
-    slices: S,
+    pub(super) slices: S,
     period: Nanos,
     /// The running total before the oldest slice.
     removed_total: u64,

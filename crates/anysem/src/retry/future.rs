@@ -97,7 +97,7 @@ where
     /// Reads from an error how long the server asked to be left alone.
     ///
     /// The wait is then the longer of that and the policy's own. If the server asks for more than
-    /// [`Retry::max_delay`], its error is returned at once.
+    /// [`Retry::max_retry_after`], its error is returned at once.
     pub fn retry_after<New>(self, hint: New) -> Retrying<T, F, Fut, If, New, On>
     where
         New: FnMut(&E) -> Option<Duration>,
@@ -151,7 +151,8 @@ where
                     let outcome = ready!(attempt.poll(cx));
                     this.step.set(Step::Finished);
                     let delay = outcome.as_ref().err().and_then(|error| {
-                        (this.hooks).decide(this.policy, error, *this.attempt, 0, this.timer.now())
+                        let now = || this.timer.now();
+                        (this.hooks).decide(this.policy, error, *this.attempt, 0, now, || true)
                     });
                     let Some(delay) = delay else {
                         return Poll::Ready(outcome);

@@ -55,14 +55,15 @@ impl<If, After, On> Hooks<If, After, On> {
     }
 
     /// The wait before the next attempt, already told to `on_retry`, or `None` to give up.
-    /// [`Retry::delay`] explains `job` and `now`.
+    /// [`Retry::delay`] explains `job` and `now`. `is_allowed` has the last word.
     pub(crate) fn decide<E>(
         &mut self,
         policy: &Retry,
         error: &E,
         attempt: u32,
         job: u64,
-        now: Duration,
+        now: impl FnOnce() -> Duration,
+        is_allowed: impl FnOnce() -> bool,
     ) -> Option<Duration>
     where
         If: FnMut(&E) -> bool,
@@ -73,6 +74,9 @@ impl<If, After, On> Hooks<If, After, On> {
             return None;
         }
         let delay = policy.delay(attempt, (self.retry_after)(error), job, now)?;
+        if !is_allowed() {
+            return None;
+        }
         crate::events::retrying(attempt, delay);
         (self.on_retry)(error, attempt, delay);
         Some(delay)

@@ -7,3 +7,7 @@ mod policy;
 pub use future::{Retrying, retry};
 pub(crate) use hooks::{Hooks, NoHint, NoHook, RetryAll};
 pub use policy::Retry;
+
+cfg_arc! {
+    pub(crate) use policy::entropy;
+}

@@ -26,6 +26,8 @@ pub struct Retry {
     factor: f64,
     max_delay: Duration,
     jitter: f64,
+    max_retry_after: Option<Duration>,
+    retry_after_jitter: f64,
     seed: Option<u64>,
 }
 
@@ -38,6 +40,8 @@ impl Retry {
             factor: 2.0,
             max_delay: Duration::from_secs(30),
             jitter: 0.2,
+            max_retry_after: None,
+            retry_after_jitter: 0.0,
             seed: None,
         }
     }
@@ -69,7 +73,8 @@ impl Retry {
         self
     }
 
-    /// The longest wait. If a server asks for a longer one, the retry gives up.
+    /// The longest wait. If a server asks for a longer one, the retry gives up, unless
+    /// [`max_retry_after`](Self::max_retry_after) allows it.
     pub const fn max_delay(mut self, delay: Duration) -> Self {
         self.max_delay = delay;
         self
@@ -87,6 +92,44 @@ impl Retry {
             "a retry's jitter must be from 0 to 1"
         );
         self.jitter = share;
+        self
+    }
+
+    /// The longest wait that a server may ask for through `retry_after`. If it asks for more, the
+    /// retry gives up. Until this is set, that bound is [`max_delay`](Self::max_delay).
+    ///
+    /// # Examples
+    ///
+    /// Back off for at most 5 s by yourself, but obey a ban of up to two minutes:
+    ///
+    /// ```
+    /// use anysem::Retry;
+    /// use std::time::Duration;
+    ///
+    /// const OBEDIENT: Retry = Retry::new()
+    ///     .max_delay(Duration::from_secs(5))
+    ///     .max_retry_after(Duration::from_secs(120))
+    ///     .retry_after_jitter(0.2);
+    /// ```
+    pub const fn max_retry_after(mut self, limit: Duration) -> Self {
+        self.max_retry_after = Some(limit);
+        self
+    }
+
+    /// The largest share of a server's wait that is added to it at random, so that clients which
+    /// were all told the same do not come back together. The default is 0. The sum may pass
+    /// [`max_retry_after`](Self::max_retry_after), which bounds only what the server asks.
+    ///
+    /// # Panics
+    ///
+    /// If `share` is negative, infinite or NaN.
+    #[track_caller]
+    pub const fn retry_after_jitter(mut self, share: f64) -> Self {
+        assert!(
+            share >= 0.0 && share.is_finite(),
+            "the share of `retry_after_jitter` must be a finite number of at least 0"
+        );
+        self.retry_after_jitter = share;
         self
     }
 
@@ -113,10 +156,10 @@ impl Retry {
         attempt: u32,
         hint: Option<Duration>,
         job: u64,
-        now: Duration,
+        now: impl FnOnce() -> Duration,
     ) -> Option<Duration> {
-        let at_least = hint.unwrap_or_default();
-        if at_least > self.max_delay {
+        let hint = hint.unwrap_or_default();
+        if hint > self.max_retry_after.unwrap_or(self.max_delay) {
             return None;
         }
         let full = scale(self.first_delay, power(self.factor, attempt)).min(self.max_delay);
@@ -124,7 +167,8 @@ impl Retry {
         let random = mix(mix(mix(seed) ^ job) ^ u64::from(attempt));
         let fraction = random as f64 / u64::MAX as f64;
         let jittered = scale(full, 1.0 - self.jitter * fraction).min(full);
-        Some(jittered.max(at_least))
+        let added = scale(hint, self.retry_after_jitter * fraction);
+        Some(jittered.max(hint.saturating_add(added)))
     }
 }
 
@@ -164,11 +208,11 @@ fn mix(state: u64) -> u64 {
 }
 
 #[cfg(feature = "std")]
-fn entropy(now: Duration) -> u64 {
-    core::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), now)
+pub(crate) fn entropy(_now: impl FnOnce() -> Duration) -> u64 {
+    core::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
 }
 
 #[cfg(not(feature = "std"))]
-fn entropy(now: Duration) -> u64 {
-    now.as_nanos() as u64
+pub(crate) fn entropy(now: impl FnOnce() -> Duration) -> u64 {
+    now().as_nanos() as u64
 }

@@ -76,7 +76,7 @@ fn priority_holds_in_the_line_for_the_rate() {
     let limiter = jobs.limiter().rate(Rate::per_second(1)).build();
     let run = |(id, priority)| limiter.run_once(jobs.ok(id, 0)).priority(priority);
     executor.block_on(join_all([(0, 0), (1, 0), (2, 0), (3, 9)].map(run)));
-    assert_eq!(jobs.order(), [0, 1, 3, 2]);
+    assert_eq!(jobs.order(), [0, 3, 1, 2]);
 }
 
 #[test]
@@ -131,16 +131,15 @@ fn a_coarse_timer_does_not_drag_a_high_rate_down() {
 }
 
 #[test]
-fn an_unpolled_stream_that_waits_for_the_rate_holds_up_other_jobs() {
+fn an_unpolled_stream_that_waits_for_the_rate_is_passed() {
     let (executor, jobs) = Jobs::new();
     let builder = jobs.limiter().rate(Rate::per_second(10));
     let limiter = builder.queue_timeout(ms(5000)).build();
     executor.block_on(async {
         let mut outcomes = limiter.stream_unordered(stream::iter(0..2), |n, _| jobs.ok(n, 1));
         assert_eq!(outcomes.next().await, Some(Ok(0)));
-        let other = || limiter.run_once(jobs.ok(9, 1));
-        assert_eq!(other().await, Err(Error::QueueTimedOut));
-        drop(outcomes);
-        assert_eq!(other().await, Ok(9));
+        assert_eq!(limiter.run_once(jobs.ok(9, 1)).await, Ok(9));
+        assert!(jobs.now() < 2200, "{}", jobs.now());
+        assert_eq!(outcomes.next().await, Some(Ok(1)));
     });
 }

@@ -1,0 +1,100 @@
+//! What each attempt of a job asks of the limiter.
+
+use alloc::string::String;
+use alloc::sync::Arc;
+use core::hash::Hash;
+
+use siphasher::sip128::{Hasher128, SipHasher13};
+use smallvec::SmallVec;
+
+/// The number of the quota that `rate` and `cost` stand for.
+pub(super) const RATE: usize = 0;
+pub(super) const RATE_NAME: &str = "rate";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Demand {
+    pub(super) priority: i8,
+    pub(super) weight: usize,
+    pub(super) charges: Charges,
+    pub(super) key: Key,
+    pub(super) share: u32,
+}
+
+impl Demand {
+    #[inline]
+    pub(super) fn new() -> Self {
+        Self {
+            priority: 0,
+            weight: 1,
+            charges: Charges::default(),
+            key: Key::NONE,
+            share: 1,
+        }
+    }
+
+    #[inline]
+    pub(super) fn cost(&self) -> u32 {
+        self.charges.get(RATE)
+    }
+}
+
+/// Tokens by the number of their quota. Those that were never set are 1.
+#[derive(Debug, Default)]
+pub(super) struct Charges(SmallVec<[u32; 4]>);
+
+impl Charges {
+    #[inline]
+    pub(super) fn get(&self, quota: usize) -> u32 {
+        self.0.get(quota).copied().unwrap_or(1)
+    }
+
+    pub(super) fn set(&mut self, quota: usize, tokens: u32) {
+        self.0.resize(self.0.len().max(quota + 1), 1);
+        self.0[quota] = tokens;
+    }
+}
+
+impl Clone for Charges {
+    // A derived clone would copy the numbers one by one.
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
+
+/// The names of a limiter's quotas, by number.
+#[derive(Clone, Debug, Default)]
+pub(super) struct QuotaNames(pub(super) Arc<[String]>);
+
+impl QuotaNames {
+    pub(super) fn find(&self, name: &str) -> Option<usize> {
+        self.0.iter().position(|known| known == name)
+    }
+
+    #[track_caller]
+    pub(super) fn number_of(&self, name: &str) -> usize {
+        match self.find(name) {
+            Some(number) => number,
+            None => self.unknown(name),
+        }
+    }
+
+    #[track_caller]
+    pub(super) fn unknown(&self, name: &str) -> ! {
+        panic!("there is no quota named {name:?}, only {:?}", self.0)
+    }
+}
+
+/// A 128-bit hash of a user's key. It is keyed with a secret, so nobody can choose keys that collide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key(u64, u64);
+
+impl Key {
+    pub(super) const NONE: Self = Self(0, 0);
+
+    pub(super) fn of(key: impl Hash, mut secret: SipHasher13) -> Self {
+        key.hash(&mut secret);
+        let (low, high) = secret.finish128().as_u64();
+        Self(low, high)
+    }
+}

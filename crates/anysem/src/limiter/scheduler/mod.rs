@@ -1,0 +1,349 @@
+//! One queue and one decision: a job starts when it is next and everything that it needs is there,
+//! and takes it all in that step.
+//!
+//! The [`Scheduler`] is a plain state machine, with no futures, atomics, lock or clock. It is given
+//! the time, and leaves the wakers to wake in a queue. Every change ends in `dispatch`.
+//!
+//! ```text
+//!                     offer                  claim, in the job's own poll
+//! submit --> Queued ---------> Offered ----------------------------------> running --> finish
+//!             ^  ^              |   |                                                    |
+//!             |  '--withdraw----'   | not claimed within GRACE                           v
+//!             '------poll------- Passed                                             BackingOff
+//! ```
+//!
+//! A job must be woken before it can start, and a rate must hold for the moments at which attempts
+//! really begin. So `dispatch` only *offers* a start, and the job *claims* it. An offer keeps later
+//! jobs from being woken for the same slots and tokens. It is withdrawn, with the job back in its
+//! place, when a pause, a lower limit or rate, or a job of higher priority comes first.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `queue.rs` | Jobs arrive, are polled and leave |
+//! | `dispatch.rs` | Who is offered a start |
+//! | `attempt.rs` | What an attempt takes and gives back |
+//! | `controls.rs` | Changes of limit, rate and pause; clear and close |
+//! | `timers.rs` | Which waiting jobs sleep on the timer |
+//! | `key.rs`, `index.rs` | The order: by priority, then by key, then by arrival |
+//! | `fairness.rs`, `bottleneck.rs` | Which key is next |
+
+mod attempt;
+mod bottleneck;
+mod budget;
+mod controls;
+mod dispatch;
+mod fairness;
+mod index;
+mod key;
+mod queue;
+mod quotas;
+mod slab;
+mod snapshot;
+mod timers;
+mod waiter;
+
+use alloc::collections::VecDeque;
+use core::task::Waker;
+use core::time::Duration;
+
+use super::Error;
+use super::adaptive::AdaptiveLimit;
+use super::demand::Key;
+use super::stats::Totals;
+use crate::Rate;
+use crate::rate::Meter;
+use attempt::Attempt;
+use bottleneck::{Bottleneck, QuotaWait};
+use budget::RetryBudget;
+use dispatch::Shortage;
+use fairness::Fairness;
+use index::Index;
+use key::KeyState;
+use quotas::Quotas;
+use slab::PagedSlab;
+use timers::Timers;
+use waiter::{AgeList, PlaceList, Waiters};
+
+pub(super) use attempt::Permit;
+pub(super) use queue::{Progress, QueueBound};
+pub(super) use slab::Id;
+
+/// How long a woken job has to claim its start before others pass it.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The key of jobs that have none. It is never removed.
+const KEYLESS: Id = Id::FIRST;
+
+/// Room for wakers that is kept when none is waiting to be woken.
+const KEPT_WAKERS: usize = 2048;
+
+/// The bounds that never change.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bounds {
+    pub(super) max_queue: usize,
+    pub(super) evicts: bool,
+    pub(super) limit_per_key: usize,
+    pub(super) rate_per_key: Option<Rate>,
+    pub(super) max_queue_per_key: usize,
+}
+
+impl Bounds {
+    pub(super) const NONE: Self = Self {
+        max_queue: usize::MAX,
+        evicts: false,
+        limit_per_key: usize::MAX,
+        rate_per_key: None,
+        max_queue_per_key: usize::MAX,
+    };
+}
+
+/// What a scheduler starts from.
+pub(super) struct Config<'a> {
+    pub(super) limit: usize,
+    pub(super) adaptive: Option<AdaptiveLimit>,
+    /// How many quotas have names, `"rate"` included.
+    pub(super) quotas: usize,
+    /// Each with the number of its quota.
+    pub(super) rates: &'a [(usize, Rate)],
+    pub(super) bounds: Bounds,
+    pub(super) retry_budget: Option<f64>,
+}
+
+/// How often the limiter had been cleared or drained when a job was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Generation(u64);
+
+/// How an attempt or a job ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Outcome {
+    Succeeded,
+    Failed,
+    Cancelled,
+    /// [`Error::TimedOut`], or a refusal.
+    Error(Error),
+}
+
+pub(super) struct Scheduler {
+    /// The latest reading that it was given.
+    now: Duration,
+    limit: usize,
+    adaptive: Option<AdaptiveLimit>,
+    quotas: Quotas,
+    bounds: Bounds,
+    retry_budget: Option<RetryBudget>,
+    is_paused: bool,
+    paused_until: Option<Duration>,
+
+    generation: Generation,
+    cleared_before: Generation,
+    closed_from: Option<Generation>,
+
+    /// Slots.
+    running: usize,
+    offered: usize,
+    attempts: PagedSlab<Attempt>,
+
+    waiters: Waiters,
+    /// Every job that is queued, offered or passed.
+    arrivals: AgeList,
+    queued: usize,
+    next_number: u64,
+    /// At least the weight of every waiting job, so that most changes of limit need not look for
+    /// jobs that have become too heavy.
+    heaviest: usize,
+    offers: PlaceList,
+    /// At most the priority of every offered job.
+    lowest_offered: i8,
+    backing_off: AgeList,
+    backing_off_len: usize,
+
+    /// Until a key or a bound for keys is used, nothing below `keys` is kept up to date.
+    uses_keys: bool,
+    keys: PagedSlab<KeyState>,
+    index: Index,
+    fairness: Fairness,
+    bottleneck: Bottleneck,
+
+    /// What held the next job back at the last dispatch.
+    shortage: Shortage,
+    timers: Timers,
+    to_wake: VecDeque<Waker>,
+
+    /// Jobs and maps that have been made and have not ended.
+    unfinished: usize,
+    idle_watchers: ::slab::Slab<Option<Waker>>,
+    /// Counts the moments of idleness, so that a watcher does not miss a brief one.
+    idle_moments: u64,
+    totals: Totals,
+}
+
+impl Scheduler {
+    pub(super) fn new(config: Config<'_>) -> Self {
+        let bounds = config.bounds;
+        let mut keys = PagedSlab::with_capacity(1);
+        keys.insert(KeyState::new(
+            Key::NONE,
+            bounds.rate_per_key.map(Meter::new),
+        ));
+        Self {
+            now: Duration::ZERO,
+            limit: (config.adaptive.as_ref()).map_or(config.limit, AdaptiveLimit::limit),
+            adaptive: config.adaptive,
+            quotas: Quotas::new(config.quotas, config.rates),
+            bounds,
+            retry_budget: config.retry_budget.map(RetryBudget::new),
+            is_paused: false,
+            paused_until: None,
+            generation: Generation::default(),
+            cleared_before: Generation::default(),
+            closed_from: None,
+            running: 0,
+            offered: 0,
+            attempts: PagedSlab::with_capacity(config.limit.min(8) * config.rates.len().min(1)),
+            waiters: PagedSlab::with_capacity(0),
+            arrivals: AgeList::default(),
+            queued: 0,
+            next_number: 0,
+            heaviest: 0,
+            offers: PlaceList::default(),
+            lowest_offered: i8::MAX,
+            backing_off: AgeList::default(),
+            backing_off_len: 0,
+            uses_keys: bounds.evicts
+                || bounds.limit_per_key < usize::MAX
+                || bounds.rate_per_key.is_some(),
+            keys,
+            index: Index::default(),
+            fairness: Fairness::default(),
+            bottleneck: Bottleneck::default(),
+            shortage: Shortage::NONE,
+            timers: Timers::default(),
+            to_wake: VecDeque::new(),
+            unfinished: 0,
+            idle_watchers: ::slab::Slab::new(),
+            idle_moments: 0,
+            totals: Totals::default(),
+        }
+    }
+
+    /// Whether a start or a finish depends on the time, even when no job waits.
+    #[inline]
+    pub(super) fn is_timed(&self) -> bool {
+        !self.quotas.meters.is_empty()
+            | self.uses_keys
+            | self.adaptive.is_some()
+            | self.retry_budget.is_some()
+            | self.paused_until.is_some()
+    }
+
+    #[inline]
+    pub(super) fn has_queue(&self) -> bool {
+        self.queued > 0
+    }
+
+    #[inline]
+    pub(super) fn now(&self) -> Duration {
+        self.now
+    }
+
+    /// Threads read the clock before they lock, so a reading may be older than the last.
+    #[inline]
+    pub(super) fn advance(&mut self, now: Duration) {
+        if now <= self.now {
+            return;
+        }
+        let before = core::mem::replace(&mut self.now, now);
+        self.paused_until.take_if(|until| *until <= now);
+        if self.uses_keys {
+            if self.has_queue() {
+                self.record_contention(now - before);
+            }
+            self.age_keys();
+        }
+    }
+
+    fn record_contention(&mut self, time: Duration) {
+        self.fairness.add_contended_time(time);
+        let quota = match self.shortage {
+            Shortage { slots: true, .. } => None,
+            Shortage { due: None, .. } => return,
+            Shortage {
+                due: Some((_, meter)),
+                ..
+            } => Some(QuotaWait {
+                meter,
+                period: self.quotas.meters[meter].1.rate().period(),
+                unused_part_of_slots: 1.0 - self.running as f64 / self.limit as f64,
+            }),
+        };
+        (self.bottleneck).record(time, quota, self.fairness.typical_hold_nanos());
+    }
+
+    #[inline]
+    fn wake(&mut self, id: Id) {
+        if let Some(waker) = self.waiters[id].waker.take() {
+            self.to_wake.push_back(waker);
+        }
+    }
+
+    #[inline]
+    pub(super) fn wakers_queued(&self) -> usize {
+        self.to_wake.len()
+    }
+
+    #[inline]
+    pub(super) fn take_waker(&mut self) -> Option<Waker> {
+        let waker = self.to_wake.pop_front();
+        if self.to_wake.capacity() > KEPT_WAKERS && self.to_wake.is_empty() {
+            self.to_wake = VecDeque::new();
+        }
+        waker
+    }
+
+    /// A job or a map is made. It keeps the limiter from being idle until it leaves.
+    #[inline]
+    pub(super) fn enter(&mut self) -> Generation {
+        self.unfinished += 1;
+        self.generation
+    }
+
+    /// A job ends with `outcome`, or a map with none.
+    #[inline]
+    pub(super) fn leave(&mut self, outcome: Option<Outcome>) {
+        if let Some(outcome) = outcome {
+            self.totals.count(outcome);
+        }
+        self.unfinished -= 1;
+        if self.unfinished == 0 && !self.idle_watchers.is_empty() {
+            self.idle_moments += 1;
+            let wakers = self.idle_watchers.drain().flatten();
+            self.to_wake.extend(wakers);
+            self.idle_watchers.shrink_to_fit();
+        }
+    }
+
+    /// Whether the limiter has been idle since `watch` was first polled. If not, it swaps `waker`
+    /// with the one from the last poll.
+    pub(super) fn poll_idle(&mut self, watch: &mut IdleWatch, waker: &mut Option<Waker>) -> bool {
+        match watch.0 {
+            None if self.unfinished == 0 => return true,
+            None => watch.0 = Some((self.idle_moments, self.idle_watchers.insert(waker.take()))),
+            Some((moment, _)) if moment != self.idle_moments => return true,
+            Some((_, key)) => core::mem::swap(&mut self.idle_watchers[key], waker),
+        }
+        false
+    }
+
+    pub(super) fn cancel_idle_watch(&mut self, watch: &IdleWatch) -> Option<Waker> {
+        let (_, key) = watch.0.filter(|(moment, _)| *moment == self.idle_moments)?;
+        let waker = self.idle_watchers.remove(key);
+        if self.idle_watchers.is_empty() {
+            self.idle_watchers.shrink_to_fit();
+        }
+        waker
+    }
+}
+
+/// A wait for idleness: the count of idle moments when it began, and the key of its waker.
+#[derive(Default)]
+pub(super) struct IdleWatch(Option<(u64, usize)>);

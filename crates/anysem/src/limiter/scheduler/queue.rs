@@ -1,0 +1,368 @@
+//! Jobs arrive, are polled, and leave the queue.
+
+use core::task::Waker;
+use core::time::Duration;
+
+use super::timers::Poller;
+use super::waiter::{State, Waiter};
+use super::{Generation, Id, Permit, Scheduler};
+use crate::limiter::Error;
+use crate::limiter::demand::{Demand, Key};
+
+/// What happens to a job that cannot start at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum QueueBound {
+    /// It waits if the queue has room.
+    Applies,
+    /// It waits regardless, and is never evicted.
+    Exempt,
+    /// It is refused.
+    NoWait,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Progress {
+    Started(Permit),
+    /// The job must poll again at `check_at`, even if it is not woken.
+    Waiting {
+        id: Id,
+        check_at: Duration,
+    },
+    Refused(Error),
+}
+
+impl Scheduler {
+    /// Fails if a job of that generation may start no more attempts.
+    #[inline]
+    pub(crate) fn check_open(&self, generation: Generation) -> Result<(), Error> {
+        if self.closed_from.is_some_and(|from| generation >= from) {
+            Err(Error::Closed)
+        } else if generation < self.cleared_before {
+            Err(Error::Cleared)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Fails if no wait would let the job start.
+    #[inline]
+    pub(super) fn check_possible(&self, demand: &Demand) -> Result<(), Error> {
+        let rate_per_key = self.bounds.rate_per_key;
+        if demand.weight > self.max_weight() {
+            Err(Error::TooHeavy)
+        } else if self.quotas.is_too_costly(&demand.charges)
+            || rate_per_key.is_some_and(|rate| u64::from(demand.cost()) > rate.window_limit())
+        {
+            Err(Error::TooCostly)
+        } else {
+            Ok(())
+        }
+    }
+
+    #[inline]
+    pub(super) fn max_weight(&self) -> usize {
+        let limit = self.adaptive.as_ref().map_or(self.limit, |it| it.max());
+        limit.min(self.bounds.limit_per_key)
+    }
+
+    /// Starts or refuses a job if that needs no place in the queue. Otherwise, [`Self::submit`] it.
+    #[inline]
+    pub(crate) fn try_start(
+        &mut self,
+        demand: &Demand,
+        generation: Generation,
+    ) -> Option<Progress> {
+        if let Err(refusal) =
+            (self.check_open(generation)).and_then(|()| self.check_possible(demand))
+        {
+            return Some(Progress::Refused(refusal));
+        }
+        if self.has_queue() || self.is_paused() || self.shortage_of(demand).is_any() {
+            return None;
+        }
+        let key = self.key_id(demand.key);
+        let permit = (!self.uses_keys || self.key_admits(key, demand)).then(|| {
+            let permit = self.reserve(demand, key);
+            self.start(permit, demand, None);
+            permit
+        });
+        self.reindex(key);
+        permit.map(Progress::Started)
+    }
+
+    /// Whether the key's own bounds allow a start. If so, the job counts as having arrived.
+    fn key_admits(&mut self, key: Id, demand: &Demand) -> bool {
+        let key = &mut self.keys[key];
+        let admits = key.has_slots(demand.weight, self.bounds.limit_per_key)
+            && key.due(demand.cost()) <= self.now;
+        if admits {
+            let account = &mut key.flow(demand.priority).account;
+            self.fairness.begin_waiting(account, demand);
+        }
+        admits
+    }
+
+    /// Starts, queues or refuses a job. If it waits, it takes `waker`.
+    pub(crate) fn submit(
+        &mut self,
+        demand: &Demand,
+        generation: Generation,
+        bound: QueueBound,
+        waker: &mut Option<Waker>,
+    ) -> Progress {
+        if let Some(progress) = self.try_start(demand, generation) {
+            return progress;
+        }
+        let max_queue = match bound {
+            QueueBound::Applies => self.bounds.max_queue,
+            QueueBound::Exempt => usize::MAX,
+            QueueBound::NoWait => 0,
+        };
+        if max_queue == 0 && !self.has_queue() {
+            return Progress::Refused(Error::QueueFull);
+        }
+
+        let id = self.enqueue(demand, bound);
+        self.make_offers();
+        if bound != QueueBound::Exempt && matches!(self.waiters[id].state, State::Queued) {
+            let key = &self.keys[self.waiters[id].key];
+            let key_is_over = key.queued > self.bounds.max_queue_per_key;
+            if key_is_over || self.queued > max_queue {
+                let victim = match self.waiters[id].is_evictable {
+                    true if key_is_over => key.least_important(&self.waiters),
+                    true => self.least_important(),
+                    false => None,
+                };
+                self.refuse(victim.unwrap_or(id), Error::QueueFull);
+                self.make_offers();
+            }
+        }
+        self.progress(Poller::Arrival(id), waker)
+    }
+
+    #[inline]
+    fn add_waiter(&mut self, demand: Demand, state: State) -> Id {
+        let key = self.key_id(demand.key);
+        self.next_number += 1;
+        self.waiters.insert(Waiter {
+            is_free: (self.quotas).is_free(&demand.charges, self.bounds.rate_per_key.is_some()),
+            demand,
+            key,
+            state,
+            number: self.next_number,
+            queued_at: self.now,
+            offered_at: None,
+            check_at: Duration::MAX,
+            waker: None,
+            is_evictable: false,
+            was_passed: false,
+            links: Default::default(),
+        })
+    }
+
+    #[inline]
+    fn enqueue(&mut self, demand: &Demand, bound: QueueBound) -> Id {
+        let id = self.add_waiter(demand.clone(), State::Queued);
+        let waiter = &mut self.waiters[id];
+        waiter.is_evictable = self.bounds.evicts && bound == QueueBound::Applies;
+        let key = &mut self.keys[waiter.key];
+        key.queued += 1;
+        key.queued_cost += u64::from(demand.cost());
+        self.queued += 1;
+        self.heaviest = self.heaviest.max(demand.weight);
+        self.quotas.note_highest(&demand.charges);
+        (self.quotas).update_wanted(&demand.charges, |wanted, tokens| wanted.queued += tokens);
+        self.arrivals.push_back(&mut self.waiters, id);
+        self.join_flow(id);
+        id
+    }
+
+    /// Puts a job that arrives, or was passed, in its place.
+    #[inline]
+    fn join_flow(&mut self, id: Id) {
+        let waiter = &mut self.waiters[id];
+        waiter.state = State::Queued;
+        let key = waiter.key;
+        let flow = self.keys[key].flow(waiter.demand.priority);
+        if self.uses_keys && flow.len == 0 {
+            (self.fairness).begin_waiting(&mut flow.account, &waiter.demand);
+        }
+        flow.insert(&mut self.waiters, id);
+        if self.uses_keys {
+            self.reindex(key);
+            self.reclaim_from_own_key(id);
+        }
+    }
+
+    /// Takes a queued job out of its place. The caller ends with [`Self::reindex`].
+    #[inline]
+    pub(super) fn leave_flow(&mut self, id: Id) {
+        let waiter = &self.waiters[id];
+        let flow = self.keys[waiter.key].flow(waiter.demand.priority);
+        flow.remove(&mut self.waiters, id);
+        self.timers.forget(id);
+    }
+
+    /// The job no longer competes, and has not started.
+    pub(super) fn stop_competing(&mut self, id: Id) {
+        match self.waiters[id].state {
+            State::Queued => self.leave_flow(id),
+            State::Offered(permit) => self.end_offer(id, permit),
+            _ => return,
+        }
+        let waiter = &self.waiters[id];
+        let flow = self.keys[waiter.key].flow(waiter.demand.priority);
+        if flow.len == 0 {
+            self.fairness.end_waiting(&mut flow.account, flow.priority);
+        }
+    }
+
+    /// Undoes the counting of [`Self::enqueue`]. The caller ends with [`Self::reindex`].
+    #[inline]
+    fn uncount(&mut self, id: Id) {
+        self.arrivals.remove(&mut self.waiters, id);
+        let Waiter { demand, key, .. } = &self.waiters[id];
+        let key = &mut self.keys[*key];
+        key.queued -= 1;
+        key.queued_cost -= u64::from(demand.cost());
+        self.queued -= 1;
+        (self.quotas).update_wanted(&demand.charges, |wanted, tokens| wanted.queued -= tokens);
+    }
+
+    /// Takes a job out of every list and count.
+    fn detach(&mut self, id: Id) {
+        let key = self.waiters[id].key;
+        match self.waiters[id].state {
+            State::Refused(_) => return,
+            State::BackingOff => {
+                self.backing_off.remove(&mut self.waiters, id);
+                self.backing_off_len -= 1;
+                self.keys[key].backing_off -= 1;
+            }
+            State::Queued | State::Offered(_) | State::Passed => {
+                self.stop_competing(id);
+                self.uncount(id);
+            }
+        }
+        self.reindex(key);
+    }
+
+    pub(super) fn refuse(&mut self, id: Id, refusal: Error) {
+        self.detach(id);
+        self.waiters[id].state = State::Refused(refusal);
+        self.wake(id);
+    }
+
+    /// A waiting job is dropped or gives up, or a back-off ends. Returns its waker, to be dropped.
+    pub(crate) fn cancel(&mut self, id: Id) -> Option<Waker> {
+        self.detach(id);
+        let waker = self.waiters.remove(id).waker;
+        self.dispatch();
+        waker
+    }
+
+    /// Starts the job if it has an offer. Unless [`Self::is_timed`], this needs no new reading of
+    /// the clock. Otherwise, [`Self::poll`] it.
+    #[inline]
+    pub(crate) fn try_claim(&mut self, id: Id) -> Option<Permit> {
+        let permit = self.claim(id)?;
+        // Without a policy that keeps time, a claim leaves as much for the others as its offer did.
+        if self.is_timed() {
+            self.dispatch();
+        }
+        Some(permit)
+    }
+
+    #[inline]
+    fn claim(&mut self, id: Id) -> Option<Permit> {
+        let waiter = &self.waiters[id];
+        let State::Offered(permit) = waiter.state else {
+            return None;
+        };
+        // Tokens that were there to make up for a late timer can lapse.
+        if self
+            .quotas
+            .wait_for(&waiter.demand.charges, self.now)
+            .is_some()
+            || (self.uses_keys && self.keys[waiter.key].due(waiter.demand.cost()) > self.now)
+        {
+            self.withdraw_while(|_| true);
+            return None;
+        }
+        self.unlist_offer(id);
+        self.uncount(id);
+        // An offer took its waker, so none is dropped here.
+        let waiter = self.waiters.remove(id);
+        let waited = self.now - waiter.queued_at;
+        self.totals.wait = self.totals.wait.saturating_add(waited);
+        let scheduled_at = self.timers.scheduled_at.take();
+        self.start(permit, &waiter.demand, scheduled_at);
+        self.reindex(waiter.key);
+        Some(permit)
+    }
+
+    /// A waiting or backing-off job is polled. If it still waits, it takes `waker`. Also returns its
+    /// last waker, to be dropped.
+    pub(crate) fn poll(&mut self, id: Id, waker: &mut Option<Waker>) -> (Progress, Option<Waker>) {
+        let waiter = &mut self.waiters[id];
+        let last_waker = waiter.waker.take();
+        if waiter.check_at <= self.now {
+            waiter.check_at = Duration::MAX;
+        }
+        if waiter.offered_at.is_some() {
+            waiter.offered_at = matches!(waiter.state, State::Offered(_)).then_some(self.now);
+        }
+        if let State::Passed = waiter.state {
+            self.join_flow(id);
+        }
+        self.make_offers();
+        (self.progress(Poller::Again(id), waker), last_waker)
+    }
+
+    /// Ends a job's poll, once offers have been made.
+    #[inline]
+    fn progress(&mut self, poller: Poller, waker: &mut Option<Waker>) -> Progress {
+        let id = poller.id();
+        let ended = match self.waiters[id].state {
+            State::Refused(refusal) => {
+                self.waiters.remove(id);
+                Some(Progress::Refused(refusal))
+            }
+            State::Offered(_) => {
+                let started = self.claim(id).map(Progress::Started);
+                self.make_offers();
+                started
+            }
+            _ => None,
+        };
+        if let Some(ended) = ended {
+            self.assign_timers(None);
+            return ended;
+        }
+        self.assign_timers(Some(poller));
+        let waiter = &mut self.waiters[id];
+        waiter.waker = waker.take();
+        waiter.offered_at = None;
+        let check_at = waiter.check_at;
+        Progress::Waiting { id, check_at }
+    }
+
+    /// A job begins its back-off, during which `clear` and `close` must be able to reach it.
+    pub(crate) fn back_off(&mut self, key: Key, generation: Generation) -> Result<Id, Error> {
+        self.check_open(generation)?;
+        let id = self.add_waiter(
+            Demand {
+                key,
+                ..Demand::new()
+            },
+            State::BackingOff,
+        );
+        let key = self.waiters[id].key;
+        self.keys[key].backing_off += 1;
+        self.reindex(key);
+        self.backing_off.push_back(&mut self.waiters, id);
+        self.backing_off_len += 1;
+        self.totals.retries += 1;
+        Ok(id)
+    }
+}

@@ -1,0 +1,150 @@
+//! The limiter's rates, which an attempt must fit all together.
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use smallvec::SmallVec;
+
+use crate::Rate;
+use crate::limiter::demand::{Charges, RATE};
+use crate::rate::{Meter, Receipt};
+
+/// One for each meter, in their order.
+pub(super) type Receipts = SmallVec<[Receipt; 3]>;
+
+/// Whether `cost` can be spent now without taking what offered jobs were promised.
+pub(super) fn fits_beside(meter: &Meter, offered: u64, cost: u32, now: Duration) -> bool {
+    cost == 0 || offered == 0 || meter.available(now) >= offered + u64::from(cost)
+}
+
+/// What the waiting jobs ask of one quota.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Wanted {
+    pub(super) queued: u64,
+    pub(super) offered: u64,
+}
+
+pub(super) struct Quotas {
+    /// Each with the number of its quota. A quota has one for each of its periods.
+    pub(super) meters: Vec<(usize, Meter)>,
+    /// By the quota's number.
+    pub(super) wanted: Vec<Wanted>,
+    /// At least the highest charge of any waiting job, so that most changes of rate need not look
+    /// for jobs that have become too costly.
+    pub(super) highest_charge: Vec<u32>,
+}
+
+impl Quotas {
+    pub(super) fn new(quotas: usize, rates: &[(usize, Rate)]) -> Self {
+        let meter = |&(quota, rate)| (quota, Meter::preallocated(rate));
+        Self {
+            meters: rates.iter().map(meter).collect(),
+            wanted: alloc::vec![Wanted::default(); quotas],
+            highest_charge: alloc::vec![0; quotas],
+        }
+    }
+
+    pub(super) fn rates(&self, quota: usize) -> impl Iterator<Item = Rate> {
+        let meters = self.meters.iter().filter(move |(of, _)| *of == quota);
+        meters.map(|(_, meter)| meter.rate())
+    }
+
+    /// Replaces the quota's only rate, or the one with the same period. Fails if there is neither.
+    pub(super) fn set(&mut self, quota: usize, rate: Rate, now: Duration) -> bool {
+        let periods = self.rates(quota).count();
+        let replaced = self.meters.iter_mut().find(|(of, meter)| {
+            *of == quota && (periods == 1 || meter.rate().period() == rate.period())
+        });
+        match replaced {
+            Some((_, meter)) => meter.set_rate(rate, now),
+            None if periods == 0 => self.meters.push((quota, Meter::preallocated(rate))),
+            None => return false,
+        }
+        true
+    }
+
+    /// Whether a job is charged nothing. One on a limiter with only named quotas need not say
+    /// `cost(0)` for that.
+    #[inline]
+    pub(super) fn is_free(&self, charges: &Charges, has_rate_per_key: bool) -> bool {
+        let cost_counts = has_rate_per_key || self.meters.is_empty();
+        !(cost_counts && charges.get(RATE) > 0)
+            && (self.meters.iter()).all(|(quota, _)| charges.get(*quota) == 0)
+    }
+
+    #[inline]
+    pub(super) fn is_too_costly(&self, charges: &Charges) -> bool {
+        (self.meters.iter())
+            .any(|(quota, meter)| u64::from(charges.get(*quota)) > meter.rate().window_limit())
+    }
+
+    /// The meter that allows `charges` last, and when, if that is after `now`. Offers aside.
+    #[inline]
+    pub(super) fn wait_for(&self, charges: &Charges, now: Duration) -> Option<(Duration, usize)> {
+        let due = |(index, (quota, meter)): (usize, &(usize, Meter))| {
+            let due = meter.earliest_start(charges.get(*quota));
+            (due.unwrap_or(Duration::MAX), index)
+        };
+        let last = self.meters.iter().enumerate().map(due).max();
+        last.filter(|(due, _)| *due > now)
+    }
+
+    #[inline]
+    pub(super) fn fits_beside_offers(&self, charges: &Charges, now: Duration) -> bool {
+        self.meters.iter().all(|(quota, meter)| {
+            fits_beside(meter, self.wanted[*quota].offered, charges.get(*quota), now)
+        })
+    }
+
+    pub(super) fn offers_fit(&self, now: Duration) -> bool {
+        (self.meters.iter())
+            .all(|(quota, meter)| self.wanted[*quota].offered <= meter.available(now))
+    }
+
+    #[inline]
+    pub(super) fn update_wanted(&mut self, charges: &Charges, change: impl Fn(&mut Wanted, u64)) {
+        for (quota, wanted) in self.wanted.iter_mut().enumerate() {
+            change(wanted, charges.get(quota).into());
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_highest(&mut self, charges: &Charges) {
+        for (quota, highest) in self.highest_charge.iter_mut().enumerate() {
+            *highest = charges.get(quota).max(*highest);
+        }
+    }
+
+    /// Spends `charges`. `scheduled_at` is when the start was due, if only a timer made it later.
+    #[inline]
+    pub(super) fn commit(
+        &mut self,
+        charges: &Charges,
+        now: Duration,
+        scheduled_at: Option<Duration>,
+        receipts: &mut Receipts,
+    ) {
+        for (quota, meter) in &mut self.meters {
+            let cost = charges.get(*quota);
+            // A meter that was ready long before the start was due has rested, and is not late.
+            let waited = scheduled_at.is_some_and(|scheduled_at| {
+                let lateness = now - scheduled_at;
+                (meter.earliest_start(cost)).is_ok_and(|due| due + lateness >= scheduled_at)
+            });
+            receipts.push(meter.commit(now, cost, waited));
+        }
+    }
+
+    /// Settles the attempt that got `receipts`.
+    pub(super) fn correct(
+        &mut self,
+        receipts: &Receipts,
+        charged: &Charges,
+        used: &Charges,
+        now: Duration,
+    ) {
+        for ((quota, meter), receipt) in self.meters.iter_mut().zip(receipts) {
+            meter.correct(*receipt, charged.get(*quota), used.get(*quota), now);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! What a [`Slot`](crate::Slot) holds when it comes from a limiter.
+
+use alloc::sync::Arc;
+use core::fmt;
+
+use super::feedback::Feedback;
+use super::scheduler::{Outcome, Permit, Progress, QueueBound};
+use super::shared::{ReadClock, Shared};
+use super::{Limiter, demand::Demand};
+
+pub(crate) struct LimiterSlot {
+    shared: Arc<Shared>,
+    permit: Permit,
+}
+
+impl LimiterSlot {
+    /// Takes over a running attempt whose job has not left.
+    pub(super) fn new(shared: Arc<Shared>, permit: Permit) -> Self {
+        Self { shared, permit }
+    }
+
+    pub(super) fn try_new(shared: &Arc<Shared>) -> Option<Self> {
+        let mut slot = None;
+        shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
+            let generation = state.enter();
+            match state.submit(&Demand::new(), generation, QueueBound::NoWait, &mut None) {
+                Progress::Started(permit) => slot = Some(Self::new(Arc::clone(shared), permit)),
+                Progress::Refused(_) | Progress::Waiting { .. } => state.leave(None),
+            }
+        });
+        slot
+    }
+
+    pub(crate) fn feedback(&self, give: impl FnOnce(&mut Feedback)) {
+        let mut feedback = Feedback::new(self.shared.quota_names.clone());
+        give(&mut feedback);
+        (self.shared).with(|state| state.report(self.permit, feedback.report));
+    }
+}
+
+impl Drop for LimiterSlot {
+    fn drop(&mut self) {
+        self.shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
+            state.finish(self.permit, Outcome::Succeeded, true);
+            state.leave(Some(Outcome::Succeeded));
+        });
+    }
+}
+
+impl fmt::Debug for LimiterSlot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Limiter(Arc::clone(&self.shared)).fmt(f)
+    }
+}

@@ -1,0 +1,147 @@
+//! Snapshots of a limiter, for dashboards.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use super::Error;
+use super::scheduler::Outcome;
+use crate::Rate;
+
+/// The state of a limiter at one moment, from [`Limiter::stats`](super::Limiter::stats).
+///
+/// # Examples
+///
+/// Print a line for a dashboard:
+///
+/// ```
+/// use anysem::Limiter;
+/// use anysem_tokio::Tokio;
+///
+/// #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let api = Limiter::builder(Tokio).limit(2).build();
+///     api.map(0..5, |n, _| async move { if n < 4 { Ok(n) } else { Err("no") } }).await;
+///
+///     let stats = api.stats();
+///     println!("{} of {} slots, {} queued", stats.running, stats.limit, stats.queued);
+///     assert_eq!((stats.totals.succeeded, stats.totals.failed), (4, 1));
+/// }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The limit of the moment.
+    pub limit: usize,
+    /// Slots in use: the sum of the running attempts' weights.
+    pub running: usize,
+    /// Jobs that wait to start.
+    pub queued: usize,
+    /// Jobs that wait out the delay before a retry.
+    pub backing_off: usize,
+    /// Keys that take memory: those with jobs, or with a history that their rate still needs.
+    pub keys: usize,
+    /// Whether `pause` or `pause_for` is in force.
+    pub is_paused: bool,
+    /// How long the job that has been queued for longest has waited. Zero if none is queued.
+    pub oldest_wait: Duration,
+    /// An entry for each period of each quota.
+    pub quotas: Vec<QuotaStats>,
+    /// Counts since the limiter was built.
+    pub totals: Totals,
+}
+
+impl Stats {
+    /// The tokens of the quota `name` that could be spent now: the fewest among its periods. `None`
+    /// if the limiter has no such quota.
+    pub fn available(&self, name: &str) -> Option<u64> {
+        let periods = self.quotas.iter().filter(|quota| quota.name == name);
+        periods.map(|quota| quota.available).min()
+    }
+}
+
+/// What is left of one period of a quota, in [`Stats`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QuotaStats {
+    /// Its name. That of [`Builder::rate`](super::Builder::rate) is `"rate"`.
+    pub name: String,
+    /// Its rate.
+    pub rate: Rate,
+    /// The tokens that could be spent now. For a paced rate that is at most its burst.
+    pub available: u64,
+}
+
+/// Counts since a limiter was built, in [`Stats`].
+///
+/// Each job that has ended is in exactly one of the counts from `succeeded` to `closed`, by how it
+/// ended in the end. An acquired slot counts as succeeded when it is dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Jobs that returned `Ok`.
+    pub succeeded: u64,
+    /// Jobs that ended with [`Error::Job`].
+    pub failed: u64,
+    /// Jobs whose future was dropped before it finished.
+    pub cancelled: u64,
+    /// Jobs that ended with [`Error::TimedOut`].
+    pub timed_out: u64,
+    /// Jobs that ended with [`Error::QueueTimedOut`].
+    pub queue_timed_out: u64,
+    /// Jobs that ended with [`Error::QueueFull`].
+    pub queue_full: u64,
+    /// Jobs that ended with [`Error::TooHeavy`].
+    pub too_heavy: u64,
+    /// Jobs that ended with [`Error::TooCostly`].
+    pub too_costly: u64,
+    /// Jobs that ended with [`Error::Cleared`].
+    pub cleared: u64,
+    /// Jobs that ended with [`Error::Closed`].
+    pub closed: u64,
+    /// Attempts that started, retries included.
+    pub attempts: u64,
+    /// Failed attempts that were followed by a back-off.
+    pub retries: u64,
+    /// Retries that the [retry budget](super::Builder::retry_budget) did not allow.
+    pub retries_denied: u64,
+    /// The time that the attempts which started spent in the queue, added up. Divide it by
+    /// `attempts` for the mean.
+    pub wait: Duration,
+}
+
+impl Totals {
+    /// Jobs that ended with a refusal of any kind.
+    pub fn refused(&self) -> u64 {
+        let never_fit = self.too_heavy + self.too_costly;
+        self.queue_timed_out + self.queue_full + never_fit + self.cleared + self.closed
+    }
+
+    #[inline]
+    pub(super) fn count(&mut self, outcome: Outcome) {
+        *match outcome {
+            Outcome::Succeeded => &mut self.succeeded,
+            Outcome::Failed => &mut self.failed,
+            Outcome::Cancelled => &mut self.cancelled,
+            Outcome::Error(Error::TimedOut) => &mut self.timed_out,
+            Outcome::Error(Error::QueueTimedOut) => &mut self.queue_timed_out,
+            Outcome::Error(Error::QueueFull) => &mut self.queue_full,
+            Outcome::Error(Error::TooHeavy) => &mut self.too_heavy,
+            Outcome::Error(Error::TooCostly) => &mut self.too_costly,
+            Outcome::Error(Error::Cleared) => &mut self.cleared,
+            Outcome::Error(Error::Closed) => &mut self.closed,
+        } += 1;
+    }
+}
+
+/// The jobs of one key at one moment, from [`Limiter::key_stats`](super::Limiter::key_stats).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeyStats {
+    /// Slots in use: the sum of the running attempts' weights.
+    pub running: usize,
+    /// Jobs that wait to start.
+    pub queued: usize,
+    /// Jobs that wait out the delay before a retry.
+    pub backing_off: usize,
+}
