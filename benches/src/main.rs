@@ -6,6 +6,7 @@ mod chart;
 mod contender;
 mod executor;
 mod growth;
+mod locks;
 mod patterns;
 mod race;
 mod semaphore;
@@ -36,6 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut track = Track::new(quick, filter);
     let semaphores = semaphore::run(&mut track);
     barging::run(&mut track);
+    locks::run(&mut track);
     patterns::run(&mut track);
     growth::run(&mut track);
     waits::run(&mut track);

@@ -24,6 +24,9 @@ mod pool;
 #[cfg(feature = "std")]
 mod rate;
 mod reentry;
+mod rwlock;
 mod soundness;
+#[cfg(feature = "std")]
+mod time_limit;
 mod visibility;
 mod wake_ups;

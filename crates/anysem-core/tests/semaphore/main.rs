@@ -7,14 +7,21 @@ mod allocation;
 mod auto_traits;
 mod barging;
 mod cases;
+mod debug;
 mod limits;
 mod mutex;
+mod poll;
 mod reference;
+mod rwlock;
 mod scale;
 #[cfg(all(unix, feature = "std"))]
 mod stopped_thread;
 mod stress;
 mod task;
+#[cfg(feature = "std")]
+mod time_limit;
+#[cfg(feature = "std")]
+mod tokio_lock_parity;
 #[cfg(feature = "std")]
 mod tokio_parity;
 mod wakers;

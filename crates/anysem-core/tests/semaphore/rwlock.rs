@@ -1,0 +1,129 @@
+//! The reader-writer lock's order, limits and `Debug`.
+
+use std::sync::Arc;
+
+use anysem_core::{RwLock, RwLockWriteGuard};
+
+use crate::task::{Task, assert_panics};
+
+#[test]
+fn a_waiting_writer_goes_before_readers_that_keep_arriving() {
+    let lock = RwLock::new(0);
+    let first = lock.try_read().unwrap();
+    let mut writer = Task::waiting(lock.write());
+    let mut later = [(); 3].map(|()| Task::waiting(lock.read()));
+    assert!(lock.try_read().is_err());
+
+    drop(first);
+    assert_eq!(writer.wakes(), 1);
+    assert!(later.iter().all(|reader| reader.wakes() == 0));
+    *writer.finish() = 1;
+    assert_eq!(later.each_mut().map(Task::finish).map(|it| *it), [1; 3]);
+}
+
+#[test]
+fn dropping_a_waiting_writer_wakes_the_readers_behind_it() {
+    let lock = RwLock::new(7);
+    let _first = lock.try_read().unwrap();
+    let writer = Task::waiting(lock.write());
+    let mut readers = [(); 2].map(|()| Task::waiting(lock.read()));
+    drop(writer);
+    assert!(readers.iter().all(|reader| reader.wakes() == 1));
+    assert_eq!(readers.each_mut().map(Task::finish).map(|it| *it), [7; 2]);
+}
+
+#[test]
+fn a_downgrade_lets_in_the_readers_ahead_of_the_next_writer() {
+    let lock = RwLock::new(0);
+    let guard = lock.try_write().unwrap();
+    let mut ahead = Task::waiting(lock.read());
+    let mut writer = Task::waiting(lock.write());
+    let behind = Task::waiting(lock.read());
+
+    let guard = guard.downgrade();
+    drop(ahead.finish());
+    assert_eq!((writer.wakes(), behind.wakes()), (0, 0));
+    drop(guard);
+    let _writing = writer.finish();
+    assert_eq!(behind.wakes(), 0);
+}
+
+#[test]
+fn the_number_of_readers_is_checked() {
+    assert_panics("at least 1 reader", || RwLock::with_max_readers((), 0));
+    assert_panics("cannot allow more", || {
+        RwLock::with_max_readers((), u32::MAX)
+    });
+    // More than a semaphore holds on 32 bits.
+    let lock = RwLock::with_max_readers((), u32::MAX >> 3);
+    assert!(lock.try_write().is_ok());
+}
+
+#[test]
+fn a_panic_while_mapping_unlocks() {
+    let lock = RwLock::new(vec![1]);
+    assert_panics("out of bounds", || {
+        drop(RwLockWriteGuard::map(lock.try_write().unwrap(), |all| {
+            &mut all[1]
+        }));
+    });
+    assert_panics("out of bounds", || {
+        drop(RwLockWriteGuard::downgrade_map(
+            lock.try_write().unwrap(),
+            |all| &all[1],
+        ));
+    });
+    assert!(lock.try_write().is_ok());
+}
+
+#[test]
+fn an_owned_guard_keeps_an_unsized_lock_alive() {
+    let lock: Arc<RwLock<[u8]>> = Arc::new(RwLock::new([1, 2]));
+    let mut guard = Task::new(lock.write_owned()).finish();
+    guard[0] = 3;
+    assert_eq!(*guard.downgrade(), [3, 2]);
+}
+
+#[test]
+fn debug_shows_who_holds_and_who_waits() {
+    let lock = RwLock::new(5);
+    assert_eq!(format!("{lock:?}"), "RwLock { value: 5 }");
+    let readers = (lock.try_read(), lock.try_read());
+    assert_eq!(format!("{lock:?}"), "RwLock { value: 5, readers: 2 }");
+
+    let mut writer = Task::waiting(lock.write());
+    let _reader = Task::waiting(lock.read());
+    assert_eq!(
+        format!("{lock:?}"),
+        "RwLock { value: <locked>, readers: 2, queued: 2, head: writer }"
+    );
+    drop(readers);
+    let _writing = writer.finish();
+    assert_eq!(
+        format!("{lock:?}"),
+        "RwLock { value: <locked>, writer: true, queued: 1, head: reader }"
+    );
+}
+
+#[cfg(feature = "std")]
+#[test]
+fn readers_never_see_half_a_write() {
+    let lock = RwLock::new((0, 0));
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| {
+                for _ in 0..300 {
+                    let mut pair = lock.blocking_write();
+                    pair.0 += 1;
+                    std::hint::black_box(&mut *pair).1 += 1;
+                    let written = *pair;
+                    assert_eq!(*pair.downgrade(), written);
+
+                    let pair = futures_executor::block_on(lock.read());
+                    assert_eq!(pair.0, pair.1);
+                }
+            });
+        }
+    });
+    assert_eq!(lock.into_inner(), (600, 600));
+}

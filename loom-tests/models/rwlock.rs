@@ -1,0 +1,108 @@
+//! `RwLock` keeps a writer apart from everyone else. loom's cell reports any access that is not
+//! ordered after the last write, and any write that is not ordered after the reads.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use loom::cell::Cell;
+
+use crate::anysem::{RwLock, RwLockWriteGuard};
+use crate::harness::*;
+
+type Counter = RwLock<Cell<usize>>;
+
+/// Races the `ways` to use a counter, each of which says how much it added.
+fn count_with(ways: &[fn(&Counter) -> usize]) {
+    let counter = std::rc::Rc::new(RwLock::new(Cell::new(0)));
+    let added = std::rc::Rc::new(std::cell::Cell::new(0));
+    let role = |&way: &fn(&Counter) -> usize| -> Role {
+        let (counter, added) = (counter.clone(), added.clone());
+        Box::new(move || added.set(way(&counter) + added.get()))
+    };
+    run_together(ways.iter().map(role).collect());
+    assert_eq!(counter.try_write().expect("it is free").get(), added.get());
+}
+
+fn add_one(count: &Cell<usize>) -> usize {
+    count.set(count.get() + 1);
+    1
+}
+
+fn by_write(counter: &Counter) -> usize {
+    add_one(&Signal::new().block_on(counter.write()))
+}
+
+fn by_mapped_write(counter: &Counter) -> usize {
+    let guard = Signal::new().block_on(counter.write());
+    add_one(&RwLockWriteGuard::into_mapped(guard))
+}
+
+fn by_write_or_giving_up(counter: &Counter) -> usize {
+    let polled = Signal::new().poll(pin!(counter.write()));
+    sometimes(polled.is_pending());
+    match polled {
+        Poll::Ready(count) => add_one(&count),
+        Poll::Pending => 0,
+    }
+}
+
+fn by_write_and_downgrade(counter: &Counter) -> usize {
+    let count = Signal::new().block_on(counter.write());
+    add_one(&count);
+    let written = count.get();
+    assert_eq!(count.downgrade().get(), written);
+    1
+}
+
+fn read(counter: &Counter) -> usize {
+    sometimes(Signal::new().block_on(counter.read()).get() > 0);
+    0
+}
+
+fn try_read(counter: &Counter) -> usize {
+    let seen = counter.try_read().map(|count| count.get());
+    sometimes(seen.is_err());
+    sometimes(seen == Ok(1));
+    0
+}
+
+#[test]
+fn a_writer_excludes_a_reader() {
+    unbounded(|| count_with(&[by_write, read]));
+    unbounded(|| count_with(&[by_mapped_write, try_read]));
+}
+
+#[test]
+fn a_downgrade_lets_no_writer_in_between() {
+    unbounded(|| count_with(&[by_write_and_downgrade, by_write]));
+}
+
+#[test]
+fn a_downgrade_publishes_the_write_to_a_reader() {
+    unbounded(|| count_with(&[by_write_and_downgrade, read]));
+}
+
+#[test]
+fn a_dropped_writer_lets_the_reader_behind_it_in() {
+    unbounded(|| {
+        let lock = Arc::new(RwLock::new(7));
+        let _first = lock.try_read().expect("it is free");
+        let mut writer = Box::pin(Arc::clone(&lock).write_owned());
+        assert!(Signal::new().poll(writer.as_mut()).is_pending());
+        let reader = Arc::clone(&lock).read_owned();
+        run_together(vec![
+            Box::new(move || drop(writer)),
+            Box::new(move || assert_eq!(*Signal::new().block_on(reader), 7)),
+        ]);
+    });
+}
+
+mod three_threads {
+    use super::*;
+
+    #[test]
+    fn a_dropped_writer_strands_neither_reader_nor_writer() {
+        bounded(1, || count_with(&[read, by_write_or_giving_up, by_write]));
+    }
+}
