@@ -103,7 +103,7 @@ fn tasks<L: Lock>(operations: usize, executor: &Executor, write_every: usize) ->
     let lock = L::leaked();
     let task = |index: usize| async move {
         for round in 0..operations / TASKS {
-            if (index * 7 + round) % write_every == 0 {
+            if (index * 7 + round).is_multiple_of(write_every) {
                 let _guard = lock.exclusive().await;
                 yield_now().await;
             } else {

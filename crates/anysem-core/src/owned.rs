@@ -259,6 +259,7 @@ acquire_future!(
 /// assert_eq!(limit.available_permits(), 99);
 /// drop(connection);
 /// assert_eq!(limit.available_permits(), 100);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "dropping a permit gives it back at once"]
 #[clippy::has_significant_drop]

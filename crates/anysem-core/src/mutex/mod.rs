@@ -43,6 +43,7 @@ use mapped::MappedMutexGuard;
 ///
 /// futures_executor::block_on(record("sum", async { 1 + 2 }));
 /// assert_eq!(*LOG.try_lock()?, ["sum started", "sum gave 3"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Mutex<T: ?Sized> {
     /// One permit, never added to or closed. Whoever has it has `value`.

@@ -69,6 +69,7 @@ impl<T: ?Sized> RwLock<T> {
     ///
     /// std::thread::spawn(|| *LIMIT.blocking_write() = 20).join().unwrap();
     /// assert_eq!(*LIMIT.try_read()?, 20);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[cfg(feature = "std")]
     #[cfg_attr(anysem_diagnostics, track_caller)]
