@@ -49,9 +49,14 @@ impl Clock {
 
     /// Jumps to the end of the earliest polled sleep. Returns `false` if there is none.
     pub fn advance_to_next(&self) -> bool {
-        let next = self.0.lock().alarms.keys().next().copied();
-        next.inspect(|(deadline, _)| self.advance(*deadline - self.now()))
+        (self.next_deadline())
+            .inspect(|deadline| self.advance(*deadline - self.now()))
             .is_some()
+    }
+
+    /// When the earliest polled sleep ends.
+    pub fn next_deadline(&self) -> Option<Duration> {
+        self.0.lock().alarms.keys().next().map(|alarm| alarm.0)
     }
 
     /// How many times [`Timer::sleep`] has been called.

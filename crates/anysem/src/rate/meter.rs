@@ -60,7 +60,6 @@ impl<S: Slices> Meter<S> {
     }
 
     /// One that never allocates again.
-    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
     pub(crate) fn preallocated(rate: Rate) -> Self {
         let mut meter = Self::new(rate);
         meter.window.slices.reserve();

@@ -6,6 +6,10 @@
 //!
 //! The rest is the `RateLimiter`'s own: each [`waiter`] takes its steps on the [`shared`] state,
 //! whose [`queue`] decides who is first and when an unpolled waiter is passed.
+#![cfg_attr(
+    not(all(feature = "alloc", target_has_atomic = "ptr")),
+    expect(dead_code, reason = "only a `Limiter` corrects its meters")
+)]
 
 mod bucket;
 mod definition;

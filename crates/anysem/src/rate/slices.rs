@@ -26,7 +26,6 @@ pub(crate) trait Slices: IndexMut<usize, Output = Slice> {
     const PER_PERIOD: usize;
 
     /// Allocates now all that it will need.
-    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
     fn reserve(&mut self) {}
 
     fn len(&self) -> usize;

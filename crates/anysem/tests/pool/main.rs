@@ -2,16 +2,12 @@
 
 mod control;
 mod keyed;
-mod limiter;
-mod limiter_chaos;
-mod limiter_map;
-mod limiter_rate;
-mod limiter_retry;
 mod map;
 mod memory;
 mod mixture;
 mod spawn;
 mod starvation;
 mod stream;
+#[path = "../support/mod.rs"]
 mod support;
 mod threads;

@@ -1,3 +1,6 @@
+//! Helpers for the tests of `Pool` and of `Limiter`.
+#![allow(dead_code, reason = "each test program uses a part")]
+
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
