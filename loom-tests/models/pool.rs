@@ -135,6 +135,19 @@ fn a_brief_pause_strands_no_arrival() {
 }
 
 #[test]
+fn a_blocked_thread_whose_grant_meets_a_pause_waits_again() {
+    bounded(2, || {
+        let [pool, pauser, arrival] = pool_of(1);
+        let running = slot(&pool);
+        race![
+            (drop(running), pauser.pause(), pauser.resume()),
+            drop(arrival.blocking_acquire())
+        ];
+        assert_idle_with_every_slot_free(&pool);
+    });
+}
+
+#[test]
 fn a_pause_and_a_resume_at_once_lose_no_slot() {
     unbounded(|| {
         let [pool, pauser, resumer] = pool_of(2);

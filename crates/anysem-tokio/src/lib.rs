@@ -53,7 +53,7 @@ pub struct Tokio;
 ///
 /// # Fairness
 ///
-/// The acquire takes its place in line on the first poll, even if the budget is spent. The task
+/// The acquire takes its place in the queue on the first poll, even if the budget is spent. The task
 /// yields afterwards, with the guard in hand.
 ///
 /// # Cancel safety
@@ -88,7 +88,7 @@ pub async fn cooperative<F: Future>(acquire: F) -> F::Output {
 ///
 /// # Fairness
 ///
-/// If the budget is spent, the task yields first, and the receive joins the line afterwards.
+/// If the budget is spent, the task yields first, and the receive joins the queue afterwards.
 ///
 /// # Cancel safety
 ///

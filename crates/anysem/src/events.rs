@@ -19,12 +19,12 @@ pub(crate) fn timed_out(limit: Duration) {
     event!(?limit, "timed out");
 }
 
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub(crate) fn refused(reason: &crate::Error, attempt: u32) {
-    event!(?reason, attempt, "refused");
-}
+cfg_arc! {
+    pub(crate) fn refused(reason: &crate::Error, attempt: u32) {
+        event!(?reason, attempt, "refused");
+    }
 
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-pub(crate) fn limit_changed(from: usize, to: usize) {
-    event!(from, to, "limit changed");
+    pub(crate) fn limit_changed(from: usize, to: usize) {
+        event!(from, to, "limit changed");
+    }
 }

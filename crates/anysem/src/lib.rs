@@ -63,7 +63,9 @@ extern crate std;
 #[macro_use]
 mod macros;
 
+mod atomic;
 mod events;
+mod finally;
 #[cfg(feature = "std")]
 pub mod keyed;
 mod lock;
@@ -95,7 +97,6 @@ pub use timeout::{TimedOut, Timeout, timeout};
 cfg_arc! {
     mod batches;
     pub mod channel;
-    mod finally;
     pub mod limiter;
     mod many;
     mod serial_queue;

@@ -7,6 +7,13 @@ macro_rules! cfg_arc {
     };
 }
 
+/// Keeps its items only where `cfg_arc!` does not.
+macro_rules! cfg_not_arc {
+    ($($item:item)*) => {
+        $(#[cfg(not(all(feature = "alloc", target_has_atomic = "ptr")))] $item)*
+    };
+}
+
 /// Declares a `const fn` that is a plain `fn` under loom, whose constructors are not `const`.
 // A `cfg` on the function itself would show in its docs as a condition for having it at all.
 #[cfg(not(all(loom, feature = "loom")))]

@@ -10,7 +10,7 @@ use anysem_core::{AcquireOwned, OwnedSemaphorePermit, Semaphore};
 use pin_project_lite::pin_project;
 
 /// Runs jobs one at a time, in the order of the calls to [`enqueue`](Self::enqueue). Clones share
-/// one line.
+/// one queue.
 ///
 /// # Keep writes in order, however they are polled
 ///
@@ -41,7 +41,7 @@ impl SerialQueue {
         }
     }
 
-    /// Puts `job` in line. The returned future runs it in its turn and gives its output.
+    /// Puts `job` in the queue. The returned future runs it in its turn and gives its output.
     ///
     /// # Fairness
     ///
@@ -70,7 +70,7 @@ impl SerialQueue {
     pub fn enqueue<F: Future>(&self, job: F) -> Enqueued<F> {
         let acquire = Box::pin(Arc::clone(&self.semaphore).acquire_owned());
         let mut turn = Turn::Waiting(acquire);
-        // An acquire joins the line in its first poll. The real waker comes with the next one.
+        // An acquire joins the queue in its first poll. The real waker comes with the next one.
         let _ = turn.poll_wait(&mut Context::from_waker(Waker::noop()));
         Enqueued {
             job: Some(job),
@@ -115,7 +115,7 @@ impl Turn {
 
 pin_project! {
     /// The future of [`SerialQueue::enqueue`].
-    #[must_use = "dropping it gives up the job's place in line"]
+    #[must_use = "dropping it gives up the job's place in the queue"]
     pub struct Enqueued<F> {
         // Declared first, so that the job is gone before the next one may start.
         #[pin]

@@ -13,7 +13,7 @@ use super::{PollSendError, Sender};
 /// A [`Sender`] for `poll` functions, such as a tower service's `poll_ready`. It has the calls of
 /// tokio-util's `PollSender`, but is not a `Sink`.
 ///
-/// It allocates once, however often it waits. A clone has no reservation and no place in line.
+/// It allocates once, however often it waits. A clone has no reservation and no place in the queue.
 ///
 /// # Wait for room in one call, and send in another
 ///
@@ -53,7 +53,7 @@ impl<T> PollSender<T> {
         }
     }
 
-    /// Waits in line for room for one value. It then stays ready until
+    /// Waits in the queue for room for one value. It then stays ready until
     /// [`send_item`](Self::send_item) uses that room.
     ///
     /// # Errors
@@ -62,7 +62,7 @@ impl<T> PollSender<T> {
     ///
     /// # Cancel safety
     ///
-    /// The place in line, and then the room, is kept between calls. To give it up, call
+    /// The place in the queue, and then the room, is kept between calls. To give it up, call
     /// [`abort_send`](Self::abort_send) or drop this sender.
     pub fn poll_reserve(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), PollSendError<T>>> {
         if self.reserved.is_some() {
@@ -94,22 +94,22 @@ impl<T> PollSender<T> {
     /// If this sender is open and `poll_reserve` has not returned `Ready(Ok(()))` since the last send.
     #[track_caller]
     pub fn send_item(&mut self, value: T) -> Result<(), PollSendError<T>> {
-        let Some(sender) = &self.sender else {
+        let last_use = self.take_sender_if_closed();
+        let Some(sender) = last_use.as_ref().or(self.sender.as_ref()) else {
             return Err(PollSendError(Some(value)));
         };
         let room = self.reserved.take();
         room.expect("`send_item` was called before `poll_reserve` was ready")
             .forget();
         let sent = sender.0.push(value);
-        self.drop_sender_if_closed();
         sent.map_err(|error| PollSendError(Some(error.0)))
     }
 
-    /// Gives up the room or the place in line. Returns whether there was either.
+    /// Gives up the room or the place in the queue. Returns whether there was either.
     pub fn abort_send(&mut self) -> bool {
+        let _dropped_last = self.take_sender_if_closed();
         let had_either = self.acquire.is_some() | self.reserved.take().is_some();
         self.acquire.set(None);
-        self.drop_sender_if_closed();
         had_either
     }
 
@@ -134,10 +134,9 @@ impl<T> PollSender<T> {
         self.sender.as_ref().filter(|_| !self.is_closed)
     }
 
-    fn drop_sender_if_closed(&mut self) {
-        if self.is_closed {
-            self.sender = None;
-        }
+    /// Called before anything that wakes, so that a waker's panic cannot keep the channel open.
+    fn take_sender_if_closed(&mut self) -> Option<Sender<T>> {
+        self.sender.take_if(|_| self.is_closed)
     }
 }
 

@@ -20,7 +20,7 @@ use crate::lock::Lock;
 /// # As a stream
 ///
 /// A stream is not told when a `next()` is dropped. So once it has returned `Pending`, this
-/// receiver stays in line, and a value is kept for it until it is used again or dropped. If other
+/// receiver stays in the queue, and a value is kept for it until it is used again or dropped. If other
 /// receivers should get that value instead, wait in [`recv`](Self::recv).
 ///
 /// # Share the values among workers
@@ -153,7 +153,7 @@ impl<T> Receiver<T> {
     ///
     /// # Cancel safety
     ///
-    /// No value is lost, but the receiver [stays in line](Self#as-a-stream) after `Pending`.
+    /// No value is lost, but the receiver [stays in the queue](Self#as-a-stream) after `Pending`.
     pub fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let mut wait = match self.take_stream_wait() {
             Some(wait) => wait,

@@ -8,7 +8,7 @@ use anysem_core::{OwnedSemaphorePermit, SemaphorePermit};
 use super::{SendError, Sender, TrySendError};
 
 impl<T> Sender<T> {
-    /// Waits in line with [`send`](Self::send) for room for one value.
+    /// Waits in the queue with [`send`](Self::send) for room for one value.
     ///
     /// # Errors
     ///

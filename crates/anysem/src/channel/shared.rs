@@ -33,7 +33,7 @@ pub(super) struct Shared<T> {
 
 struct Buffer<T> {
     values: VecDeque<T>,
-    /// How many receivers are in line.
+    /// How many receivers are in the queue.
     waiting: usize,
     is_closed: bool,
     /// How many endpoints each [`Side`] has.
@@ -179,11 +179,19 @@ impl<T> Endpoint<T> {
     }
 
     pub(super) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct(name)
-            .field("len", &self.len())
-            .field("capacity", &self.capacity)
-            .field("is_closed", &self.is_closed())
-            .finish()
+        let mut end = f.debug_struct(name);
+        end.field("len", &self.len());
+        end.field("capacity", &self.capacity);
+        let receivers = self.buffer.with(|buffer| buffer.waiting);
+        for (name, count) in [
+            ("waiting_senders", self.room.queued()),
+            ("waiting_receivers", receivers),
+        ] {
+            if count > 0 {
+                end.field(name, &count);
+            }
+        }
+        end.field("is_closed", &self.is_closed()).finish()
     }
 }
 

@@ -3,6 +3,7 @@
 mod table;
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::fmt;
 use core::hash::Hash;
 use core::pin::Pin;
@@ -10,8 +11,8 @@ use core::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
+use crate::pool::registration::Registration;
 use crate::pool::run::Guarded;
-use crate::pool::ticket::Ticket;
 use crate::pool::{AcquireOwned, check_limit};
 use crate::{Pool, Slot};
 use table::{KeyState, KeyTable};
@@ -23,8 +24,13 @@ use table::{KeyState, KeyTable};
 ///
 /// # Fairness
 ///
-/// A job waits in line for its key first, and only then for the overall limit. So a key with a
-/// long backlog holds no more overall slots or places in line than its own limit.
+/// A job waits in the queue for its key first, and only then for the overall limit. So a key with a
+/// long backlog holds no more overall slots or places in the queue than its own limit.
+///
+/// # Debug output
+///
+/// If jobs wait for their keys, `Debug` counts those keys and jobs, and shows the [`Pool`] of the key
+/// with the longest queue. Jobs that wait for the overall limit are `queued` in `overall`.
 ///
 /// # Crawl with two requests a host, and twenty in all
 ///
@@ -90,7 +96,7 @@ impl<K: Hash + Eq> KeyedPool<K> {
     ///
     /// # Cancel safety
     ///
-    /// Dropping the future gives up its place in line, or drops the job and frees its slot.
+    /// Dropping the future gives up its place in the queue, or drops the job and frees its slot.
     ///
     /// # Run one job at a time for each account
     ///
@@ -114,7 +120,7 @@ impl<K: Hash + Eq> KeyedPool<K> {
     ///
     /// # Cancel safety
     ///
-    /// Dropping the future gives up its place in line, and loses no slot.
+    /// Dropping the future gives up its place in the queue, and loses no slot.
     ///
     /// # Hold a key over several steps
     ///
@@ -162,7 +168,7 @@ impl<K: Hash + Eq> KeyedPool<K> {
 
     fn key_guard(&self, key: K) -> KeyGuard<K> {
         KeyGuard {
-            _unfinished: Ticket::unfinished(Arc::clone(&self.overall)),
+            _unfinished: Registration::unfinished(Arc::clone(&self.overall)),
             state: self.table.get_or_insert(key),
         }
     }
@@ -179,18 +185,24 @@ impl<K> Clone for KeyedPool<K> {
 
 impl<K> fmt::Debug for KeyedPool<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KeyedPool")
-            .field("limit_per_key", &self.table.limit_per_key)
-            .field("active_keys", &self.active_keys())
-            .field("overall", &self.overall)
-            .finish()
+        let full: Vec<_> = (self.table.pools().filter(|pool| pool.queued() > 0)).collect();
+        let mut keyed = f.debug_struct("KeyedPool");
+        keyed.field("limit_per_key", &self.table.limit_per_key);
+        keyed.field("active_keys", &self.active_keys());
+        if let Some(busiest) = full.iter().max_by_key(|pool| pool.queued()) {
+            let queued: usize = full.iter().map(|pool| pool.queued()).sum();
+            keyed.field("keys_with_queue", &full.len());
+            keyed.field("queued_for_keys", &queued);
+            keyed.field("busiest_key", busiest);
+        }
+        keyed.field("overall", &self.overall).finish()
     }
 }
 
 /// A share of one key's limit and of the overall limit, given back when dropped.
 #[must_use = "the slot is freed as soon as it is dropped"]
 pub struct KeyedSlot<K> {
-    // Freed first, so that those already in the overall line are woken before this key's next.
+    // Freed first, so that those already in the overall queue are woken before this key's next.
     _overall_slot: Slot<'static>,
     _key_slot: Slot<'static>,
     key_guard: KeyGuard<K>,
@@ -199,7 +211,7 @@ pub struct KeyedSlot<K> {
 /// Keeps a job's key alive and the overall pool from being idle, and lets go in that order.
 struct KeyGuard<K> {
     state: Arc<KeyState<K>>,
-    _unfinished: Ticket<Arc<Pool>>,
+    _unfinished: Registration<Arc<Pool>>,
 }
 
 impl<K: fmt::Debug> fmt::Debug for KeyedSlot<K> {

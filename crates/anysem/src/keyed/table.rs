@@ -5,6 +5,7 @@
 
 use alloc::collections::BTreeMap;
 use alloc::sync::{Arc, Weak};
+use alloc::vec::Vec;
 use core::hash::{BuildHasher, Hash};
 use std::hash::RandomState;
 
@@ -48,6 +49,14 @@ impl<K> KeyTable<K> {
                 next_serial: 0,
             }),
         }
+    }
+
+    /// The pool of each key.
+    pub(super) fn pools(&self) -> impl Iterator<Item = Arc<Pool>> {
+        // Upgraded outside the lock, which dropping the last reference to a key takes.
+        let keys: Vec<_> =
+            (self.entries).with(|entries| entries.by_address.values().cloned().collect());
+        (keys.into_iter()).filter_map(|key| Some(Arc::clone(&key.upgrade()?.pool)))
     }
 
     pub(super) fn len(&self) -> usize {

@@ -14,8 +14,8 @@ use siphasher::sip128::SipHasher13;
 use super::demand::{Key, QuotaNames};
 use super::scheduler::Scheduler;
 use super::timer::{AnyTimer, JobTimer, Sleep};
+use crate::atomic::AtomicUsize;
 use crate::lock::Lock;
-use crate::pool::AtomicUsize;
 use crate::{Retry, events};
 
 /// Boxes for sleeps that are kept for later jobs.

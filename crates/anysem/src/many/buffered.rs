@@ -10,7 +10,7 @@ use futures_core::Stream;
 use pin_project_lite::pin_project;
 
 use super::Launcher;
-use super::driver::{Driver, POLLS_PER_YIELD, Sink, Stop, Turn};
+use super::driver::{Driver, POLLS_PER_YIELD, Sink, Stop, TaskPoll};
 use crate::shrink::shrink_if_sparse;
 
 /// The order in which outputs are yielded.
@@ -85,7 +85,7 @@ pin_project! {
         outputs: Outputs<T>,
         // The last poll gave the executor a turn, and so held back any output that was ready.
         has_yielded: bool,
-        turn: Turn,
+        task_poll: TaskPoll,
     }
 }
 
@@ -101,7 +101,7 @@ impl<S, Item, Job, L, T> Buffered<S, Item, Job, L, T> {
                 yielded: 0,
             },
             has_yielded: false,
-            turn: Turn::New,
+            task_poll: TaskPoll::New,
         }
     }
 
@@ -113,7 +113,7 @@ impl<S, Item, Job, L, T> Buffered<S, Item, Job, L, T> {
             driver: self.driver.map(|driver| driver.with_launcher(change)),
             outputs: self.outputs,
             has_yielded: self.has_yielded,
-            turn: self.turn,
+            task_poll: self.task_poll,
         }
     }
 
@@ -146,8 +146,8 @@ where
         // With enough busy jobs the driver never stalls, so an output cannot wait for that.
         let output_is_overdue = mem::take(this.has_yielded) && this.outputs.has_next();
         if !output_is_overdue {
-            let turn = mem::replace(this.turn, Turn::New);
-            match driver.as_mut().drive(cx, this.outputs, turn) {
+            let task_poll = mem::replace(this.task_poll, TaskPoll::New);
+            match driver.as_mut().drive(cx, this.outputs, task_poll) {
                 Stop::Finished => {
                     this.driver.set(None);
                     return Poll::Ready(this.outputs.pop());
@@ -156,7 +156,7 @@ where
                     *this.has_yielded = true;
                     return Poll::Pending;
                 }
-                Stop::Stalled if this.outputs.has_next() => *this.turn = Turn::Continued,
+                Stop::Stalled if this.outputs.has_next() => *this.task_poll = TaskPoll::Continued,
                 Stop::Stalled => {}
             }
         }

@@ -10,7 +10,7 @@ use core::task::{Context, Poll};
 use futures_core::Stream;
 
 use super::Launcher;
-use super::driver::{Driver, Sink, Stop, Turn};
+use super::driver::{Driver, Sink, Stop, TaskPoll};
 
 /// An iterator as a stream that is always ready.
 struct Items<I>(I);
@@ -58,19 +58,19 @@ where
     I: Iterator<Item = Item>,
     L: Launcher<Item, Job>,
 {
-    /// Keeps the outputs that `sort` calls `Ok`, and ends early with the first it calls `Err`.
+    /// Keeps the outputs that `classify` calls `Ok`, and ends early with the first it calls `Err`.
     pub(crate) fn poll_until<Early>(
         &mut self,
         cx: &mut Context<'_>,
-        sort: impl Fn(L::Output) -> Result<Kept, Early>,
+        classify: impl Fn(L::Output) -> Result<Kept, Early>,
     ) -> Poll<Result<Vec<Kept>, Early>> {
         let driver = self.driver.as_mut().expect("map polled after it finished");
-        let mut sink = Sorter {
+        let mut sink = Collector {
             kept: &mut self.kept,
             early: None,
-            sort,
+            classify,
         };
-        let Stop::Finished = Pin::new(driver).drive(cx, &mut sink, Turn::New) else {
+        let Stop::Finished = Pin::new(driver).drive(cx, &mut sink, TaskPoll::New) else {
             return Poll::Pending;
         };
         let early = sink.early;
@@ -91,13 +91,15 @@ where
     }
 }
 
-struct Sorter<'a, Kept, Early, Sort> {
+struct Collector<'a, Kept, Early, Classify> {
     kept: &'a mut Vec<Option<Kept>>,
     early: Option<Early>,
-    sort: Sort,
+    classify: Classify,
 }
 
-impl<T, Kept, Early, Sort: Fn(T) -> Result<Kept, Early>> Sink<T> for Sorter<'_, Kept, Early, Sort> {
+impl<T, Kept, Early, Classify: Fn(T) -> Result<Kept, Early>> Sink<T>
+    for Collector<'_, Kept, Early, Classify>
+{
     fn has_room(&self) -> bool {
         true
     }
@@ -108,7 +110,7 @@ impl<T, Kept, Early, Sort: Fn(T) -> Result<Kept, Early>> Sink<T> for Sorter<'_, 
     }
 
     fn accept(&mut self, position: usize, output: T) -> ControlFlow<()> {
-        match (self.sort)(output) {
+        match (self.classify)(output) {
             Ok(kept) => {
                 self.kept[position] = Some(kept);
                 Continue(())

@@ -42,7 +42,7 @@ pub(super) trait Sink<T> {
 
 /// Whether the task has been back to its executor since the last [`Driver::drive`].
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Turn {
+pub(super) enum TaskPoll {
     New,
     /// A stream has yielded an output since, and its consumer asks for the next.
     Continued,
@@ -115,11 +115,11 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         sink: &mut impl Sink<L::Output>,
-        turn: Turn,
+        task_poll: TaskPoll,
     ) -> Stop {
         let this = self.as_mut().project();
         this.launcher.poll_began();
-        if turn == Turn::New {
+        if task_poll == TaskPoll::New {
             this.fairness.polls_left = POLLS_PER_YIELD;
         }
         let is_resumed = !this.jobs.ready.round_is_over();
@@ -128,7 +128,8 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
             let finished = mem::take(&mut this.fairness.finished);
             this.fairness.starts_left = STARTS_PER_ROUND.saturating_sub(finished);
         }
-        let rotate = !is_resumed && turn == Turn::New && mem::take(&mut this.fairness.must_rotate);
+        let rotate =
+            !is_resumed && task_poll == TaskPoll::New && mem::take(&mut this.fairness.must_rotate);
         let Break(stop) = self.as_mut().run_round(cx, sink, rotate);
 
         let this = self.project();

@@ -7,14 +7,10 @@ use alloc::sync::Arc;
 use alloc::task::Wake;
 use alloc::vec::Vec;
 use core::mem;
-#[cfg(not(all(loom, feature = "loom")))]
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::AcqRel;
 use core::task::Waker;
 
-#[cfg(all(loom, feature = "loom"))]
-use loom::sync::atomic::AtomicUsize;
-
+use crate::atomic::AtomicUsize;
 use crate::lock::Lock;
 
 const JOBS_PER_WORD: usize = usize::BITS as usize;
@@ -23,19 +19,19 @@ pub(super) struct ReadySet {
     pending: Arc<Lock<Pending>>,
     words: Vec<Arc<Word>>,
     /// The words of this round, and how many of them [`Self::next`] has reached.
-    round: Vec<Taken>,
+    round: Vec<ReadyBits>,
     reached: usize,
-    current: Taken,
+    current: ReadyBits,
 }
 
 /// The bits that were set in a word when the round began, less the jobs polled since.
 #[derive(Clone, Copy, Default)]
-struct Taken {
+struct ReadyBits {
     word: usize,
     bits: usize,
 }
 
-impl Taken {
+impl ReadyBits {
     /// The lowest index here that is at least `from`.
     fn first_from(self, from: usize) -> Option<usize> {
         let base = self.word * JOBS_PER_WORD;
@@ -47,7 +43,7 @@ impl Taken {
 
 struct Pending {
     /// Words with a bit set. Each is here at most once.
-    words: Vec<Taken>,
+    words: Vec<ReadyBits>,
     task: Option<Waker>,
 }
 
@@ -75,7 +71,7 @@ impl Wake for JobWaker {
             return;
         }
         let task = word.pending.with(|pending| {
-            pending.words.push(Taken {
+            pending.words.push(ReadyBits {
                 word: word.index,
                 bits: 0,
             });
@@ -97,7 +93,7 @@ impl ReadySet {
             words: Vec::new(),
             round: Vec::new(),
             reached: 0,
-            current: Taken::default(),
+            current: ReadyBits::default(),
         }
     }
 
@@ -135,17 +131,17 @@ impl ReadySet {
             mem::swap(&mut self.round, &mut pending.words);
             pending.task.replace(task)
         });
-        for taken in &mut self.round {
-            taken.bits = self.words[taken.word].bits.swap(0, AcqRel);
+        for ready in &mut self.round {
+            ready.bits = self.words[ready.word].bits.swap(0, AcqRel);
         }
     }
 
     /// Takes a job out of a round that has just begun: that with the lowest index from `from` on.
     pub(super) fn take_first_from(&mut self, from: usize) -> Option<usize> {
         let candidates =
-            (self.round.iter_mut()).filter_map(|taken| Some((taken.first_from(from)?, taken)));
-        let (index, taken) = candidates.min_by_key(|(index, _)| *index)?;
-        taken.bits &= !(1 << (index % JOBS_PER_WORD));
+            (self.round.iter_mut()).filter_map(|ready| Some((ready.first_from(from)?, ready)));
+        let (index, ready) = candidates.min_by_key(|(index, _)| *index)?;
+        ready.bits &= !(1 << (index % JOBS_PER_WORD));
         Some(index)
     }
 
@@ -155,7 +151,7 @@ impl ReadySet {
             self.current = *self.round.get(self.reached)?;
             self.reached += 1;
         }
-        let Taken { word, bits } = self.current;
+        let ReadyBits { word, bits } = self.current;
         self.current.bits &= bits - 1;
         Some(word * JOBS_PER_WORD + bits.trailing_zeros() as usize)
     }

@@ -20,7 +20,8 @@ impl<'a> LimitWatch<'a> {
         self.0.take_if(|(limit, _)| *limit != seen);
         let (_, change) = self.0.get_or_insert_with(|| {
             let pool = pool.clone();
-            let change = async move { pool.changed.until(|| pool.limit() != seen).await };
+            let change =
+                async move { pool.limit_changed.wait_until(|| pool.limit() != seen).await };
             (seen, Box::pin(change))
         });
         ready!(change.as_mut().poll(cx));

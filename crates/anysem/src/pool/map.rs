@@ -5,10 +5,11 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use super::Pool;
-use super::in_slots::InSlots;
+use super::launcher::InlineLauncher;
 use crate::many::Collect;
 
-type CollectInSlots<'a, I, Item, F, Fut, Kept> = Collect<I, Item, Fut, InSlots<'a, F>, Kept>;
+type CollectInlineLauncher<'a, I, Item, F, Fut, Kept> =
+    Collect<I, Item, Fut, InlineLauncher<'a, F>, Kept>;
 
 impl Pool {
     /// Runs `make_job(item)` for every item, and returns the outputs in input order.
@@ -44,7 +45,7 @@ impl Pool {
     {
         Map(Collect::new(
             items.into_iter(),
-            InSlots::for_map(self, make_job),
+            InlineLauncher::for_map(self, make_job),
         ))
     }
 
@@ -83,7 +84,7 @@ impl Pool {
     {
         TryMap(Collect::new(
             items.into_iter(),
-            InSlots::for_map(self, make_job),
+            InlineLauncher::for_map(self, make_job),
         ))
     }
 
@@ -125,14 +126,14 @@ impl Pool {
     {
         FirstOk(Collect::new(
             items.into_iter(),
-            InSlots::for_map(self, make_job),
+            InlineLauncher::for_map(self, make_job),
         ))
     }
 }
 
 /// The future of [`Pool::map`].
 #[must_use = "futures do nothing unless polled"]
-pub struct Map<'a, I, Item, F, Fut, T>(CollectInSlots<'a, I, Item, F, Fut, T>);
+pub struct Map<'a, I, Item, F, Fut, T>(CollectInlineLauncher<'a, I, Item, F, Fut, T>);
 
 opaque_debug!(Map<'a, I, Item, F, Fut, T>);
 
@@ -151,7 +152,7 @@ where
 
 /// The future of [`Pool::try_map`].
 #[must_use = "futures do nothing unless polled"]
-pub struct TryMap<'a, I, Item, F, Fut, T>(CollectInSlots<'a, I, Item, F, Fut, T>);
+pub struct TryMap<'a, I, Item, F, Fut, T>(CollectInlineLauncher<'a, I, Item, F, Fut, T>);
 
 opaque_debug!(TryMap<'a, I, Item, F, Fut, T>);
 
@@ -170,7 +171,7 @@ where
 
 /// The future of [`Pool::first_ok`].
 #[must_use = "futures do nothing unless polled"]
-pub struct FirstOk<'a, I, Item, F, Fut, E>(CollectInSlots<'a, I, Item, F, Fut, E>);
+pub struct FirstOk<'a, I, Item, F, Fut, E>(CollectInlineLauncher<'a, I, Item, F, Fut, E>);
 
 opaque_debug!(FirstOk<'a, I, Item, F, Fut, E>);
 

@@ -1,35 +1,35 @@
 //! [`Pool`], which runs at most so many jobs at a time, and its futures and streams.
 
-mod ledger;
+mod acquire;
+mod debug;
+mod notify;
+pub(crate) mod registration;
 pub(crate) mod run;
-mod signal;
 mod slot;
-pub(crate) mod ticket;
+mod state;
 
-use core::fmt;
-#[cfg(not(all(loom, feature = "loom")))]
-pub(crate) use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use anysem_core::Semaphore;
-#[cfg(all(loom, feature = "loom"))]
-pub(crate) use loom::sync::atomic::AtomicUsize;
 
+use crate::atomic::AtomicUsize;
+use crate::finally::Finally;
 use crate::lock::Lock;
-use ledger::Ledger;
+use notify::Notify;
+use registration::Registration;
 use run::Guarded;
-use signal::Signal;
-use ticket::Ticket;
+use slot::PoolRef;
+use state::PoolState;
 
+pub use acquire::Acquire;
 pub use run::Run;
-pub(crate) use slot::PoolRef;
-pub use slot::{Acquire, Slot};
+pub use slot::Slot;
 
 cfg_arc! {
-    mod in_slots;
+    mod launcher;
     mod limit_watch;
     mod map;
-    pub(crate) mod owned;
+    mod owned;
     mod spawn;
     mod stream;
 
@@ -45,38 +45,53 @@ cfg_arc! {
 /// tasks: jobs run inside the future that you await. [`run`](Self::run),
 /// [`acquire`](Self::acquire) and the controls need no allocator and work from a `static`.
 ///
-/// ```
-/// use anysem::Pool;
-///
-/// static UPLOADS: Pool = Pool::new(3);
-///
-/// # async fn upload(file: &str) -> usize { file.len() }
-/// # anysem_testkit::Executor::new().block_on(async {
-/// assert_eq!(UPLOADS.run(upload("a.txt")).await, 5);
-/// assert_eq!(UPLOADS.map(["b.txt", "cc.txt"], upload).await, [5, 6]);
-/// # });
-/// ```
-///
 /// # Fairness
 ///
 /// All calls on one pool share its limit, and slots go to waiters in the order they were first
-/// polled. A map or stream has one item in line at a time, so a long one takes turns with other
+/// polled. A map or stream has one item in the queue at a time, so a long one takes turns with other
 /// callers instead of shutting them out.
 ///
 /// # Deadlock
 ///
 /// A job that awaits another job on the same pool holds one slot while it waits for a second. If
 /// every running job does that, none ever finishes. Give the inner work a pool of its own.
+///
+/// # Debug output
+///
+/// Beside `limit`, `running`, `queued` and `paused`, `Debug` shows these when they are not zero:
+///
+/// | Field | Counts |
+/// | --- | --- |
+/// | `over_limit` | Running jobs above a limit that was lowered |
+/// | `granted_unpolled` | Queued jobs that have been given a slot, and not been polled since |
+/// | `unfinished` | Maps, and `run`s that have not been polled yet. They keep the pool from being idle. |
+///
+/// # Limit the uploads of a whole program
+///
+/// ```
+/// use anysem::Pool;
+///
+/// static UPLOADS: Pool = Pool::new(3);
+///
+/// async fn upload(file: &str) -> usize {
+///     file.len()
+/// }
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     assert_eq!(UPLOADS.run(upload("a.txt")).await, 5);
+///     assert_eq!(UPLOADS.map(["b.txt", "cc.txt"], upload).await, [5, 6]);
+/// }
+/// ```
 pub struct Pool {
-    /// The line of waiters. Its permits follow `Ledger::issued`.
+    /// The queue of waiters. Its permits follow `PoolState::permits`.
     slots: Semaphore,
-    ledger: Lock<Ledger>,
-    /// A copy of `Ledger::claimants`, so that a map can check it between items without the lock.
+    state: Lock<PoolState>,
+    /// A copy of `PoolState::demand`, so that a map can check it between items without the lock.
     /// Only loaded and stored, which every chip can do. `Relaxed`: it publishes nothing else.
-    claimants: AtomicUsize,
-    became_idle: Signal,
-    /// Told of each new limit.
-    changed: Signal,
+    demand: AtomicUsize,
+    became_idle: Notify,
+    limit_changed: Notify,
 }
 
 impl Pool {
@@ -94,10 +109,10 @@ impl Pool {
             check_limit(limit);
             Self {
                 slots: Semaphore::new(limit),
-                ledger: Lock::new(Ledger::new(limit)),
-                claimants: AtomicUsize::new(0),
-                became_idle: Signal::new(),
-                changed: Signal::new(),
+                state: Lock::new(PoolState::new(limit)),
+                demand: AtomicUsize::new(0),
+                became_idle: Notify::new(),
+                limit_changed: Notify::new(),
             }
         }
     }
@@ -106,9 +121,25 @@ impl Pool {
     ///
     /// # Cancel safety
     ///
-    /// Dropping the future gives up its place in line, or drops the job and frees its slot.
+    /// Dropping the future gives up its place in the queue, or drops the job and frees its slot.
+    ///
+    /// # Run spawned jobs two at a time
+    ///
+    /// ```
+    /// use anysem::Pool;
+    ///
+    /// static POOL: Pool = Pool::new(2);
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let tasks = [1, 2, 3].map(|n| tokio::spawn(POOL.run(async move { n * n })));
+    ///     for (task, square) in tasks.into_iter().zip([1, 4, 9]) {
+    ///         assert_eq!(task.await.unwrap(), square);
+    ///     }
+    /// }
+    /// ```
     pub fn run<Fut: Future>(&self, job: Fut) -> Run<'_, Fut> {
-        let acquire = Acquire::new(Ticket::unfinished(self));
+        let acquire = Acquire::new(Registration::unfinished(self));
         Run {
             inner: Guarded::new(acquire, job),
         }
@@ -118,14 +149,37 @@ impl Pool {
     ///
     /// # Cancel safety
     ///
-    /// Dropping the future gives up its place in line, and loses no slot.
+    /// Dropping the future gives up its place in the queue, and loses no slot.
+    ///
+    /// # Hold a slot over several steps
+    ///
+    /// ```
+    /// use anysem::Pool;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let connections = Pool::new(4);
+    ///     let slot = connections.acquire().await;
+    ///     assert_eq!(connections.running(), 1); // connect, write and read here
+    ///     drop(slot);
+    ///     assert_eq!(connections.running(), 0);
+    /// }
+    /// ```
     pub fn acquire(&self) -> Acquire<'_> {
-        Acquire::new(Ticket::new(self))
+        Acquire::new(Registration::new(self))
     }
 
     /// Takes a slot if one is free, nobody is queued and the pool is not paused.
     ///
     /// A slot that another thread is dropping is free once that `drop` has returned.
+    ///
+    /// # Skip a refresh while one is under way
+    ///
+    /// ```
+    /// let refreshes = anysem::Pool::new(1);
+    /// let _under_way = refreshes.try_acquire().unwrap();
+    /// assert!(refreshes.try_acquire().is_none());
+    /// ```
     pub fn try_acquire(&self) -> Option<Slot<'_>> {
         Slot::try_new(PoolRef::Borrowed(self))
     }
@@ -136,42 +190,64 @@ impl Pool {
     /// # Panics
     ///
     /// If `limit` is 0 (use [`pause`](Self::pause)) or above [`MAX_LIMIT`](Self::MAX_LIMIT).
+    ///
+    /// # Slow down when the server struggles
+    ///
+    /// ```
+    /// let pool = anysem::Pool::new(2);
+    /// let (first, second) = (pool.try_acquire(), pool.try_acquire());
+    /// pool.set_limit(1);
+    /// drop(first);
+    /// assert!(pool.try_acquire().is_none()); // one job still runs
+    /// drop(second);
+    /// assert!(pool.try_acquire().is_some());
+    /// ```
     #[track_caller]
     pub fn set_limit(&self, limit: usize) {
         check_limit(limit);
-        self.resize(|ledger| ledger.limit = limit);
-        self.changed.notify();
+        let _even_if_a_waker_panics = Finally(|| self.limit_changed.notify_all());
+        self.resize(|state| state.limit = limit);
     }
 
     /// Starts no more jobs until [`resume`](Self::resume). Running jobs go on, and waiting jobs
     /// keep their order. Pauses do not nest.
+    ///
+    /// # Hold jobs back during maintenance
+    ///
+    /// ```
+    /// let pool = anysem::Pool::new(2);
+    /// pool.pause();
+    /// assert!(pool.try_acquire().is_none());
+    /// pool.resume();
+    /// assert!(pool.try_acquire().is_some());
+    /// ```
     pub fn pause(&self) {
-        self.resize(|ledger| ledger.paused = true);
+        self.resize(|state| state.paused = true);
     }
 
     /// Ends a [`pause`](Self::pause). Does nothing if there is none.
     pub fn resume(&self) {
-        self.update(|ledger| ledger.paused = false);
+        self.update(|state| state.paused = false);
     }
 
     /// Whether the pool is paused.
     pub fn is_paused(&self) -> bool {
-        self.ledger.with(|ledger| ledger.paused)
+        self.state.with(|state| state.paused)
     }
 
     /// The limit, paused or not.
     pub fn limit(&self) -> usize {
-        self.ledger.with(|ledger| ledger.limit)
+        self.state.with(|state| state.limit)
     }
 
     /// How many slots are in use. It can be above a limit that was just lowered.
     pub fn running(&self) -> usize {
-        self.ledger.with(|ledger| ledger.running)
+        self.state.with(|state| state.running)
     }
 
     /// How many jobs wait for a slot. A map or stream counts for one at most.
     pub fn queued(&self) -> usize {
-        self.ledger.with(|ledger| ledger.queued)
+        self.state.with(|state| state.queued)
     }
 
     /// Waits for a moment when no job is running or queued, and no `run` or map is unfinished.
@@ -183,52 +259,60 @@ impl Pool {
     /// # Cancel safety
     ///
     /// Dropping the future affects nothing else.
+    ///
+    /// # Finish all jobs before exiting
+    ///
+    /// ```
+    /// use anysem::Pool;
+    ///
+    /// static POOL: Pool = Pool::new(2);
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     for file in ["a.txt", "b.txt", "c.txt"] {
+    ///         tokio::spawn(POOL.run(async move { println!("saving {file}") }));
+    ///     }
+    ///     POOL.wait_idle().await;
+    ///     assert_eq!((POOL.running(), POOL.queued()), (0, 0));
+    /// }
+    /// ```
     pub async fn wait_idle(&self) {
-        if let Some(mark) = self.ledger.with(Ledger::watch_for_idle) {
-            let was_idle = || self.ledger.with(|ledger| ledger.was_idle_since(mark));
-            self.became_idle.until(was_idle).await;
+        if let Some(mark) = self.state.with(PoolState::watch_for_idle) {
+            let was_idle = || self.state.with(|state| state.was_idle_since(mark));
+            self.became_idle.wait_until(was_idle).await;
         }
     }
 
-    /// Changes the books, then does what follows from that outside the lock, where wakers may run.
+    /// Changes the state, then does what follows from that outside the lock, where wakers may run.
     #[inline]
-    fn update<R>(&self, change: impl FnOnce(&mut Ledger) -> R) -> R {
-        let (result, new_permits, became_idle) = self.ledger.with(|ledger| {
-            let result = change(ledger);
-            self.claimants.store(ledger.claimants(), Relaxed);
-            (result, ledger.issue(), ledger.note_idle())
+    fn update<R>(&self, change: impl FnOnce(&mut PoolState) -> R) -> R {
+        let (result, new_permits, became_idle) = self.state.with(|state| {
+            let result = change(state);
+            self.demand.store(state.demand(), Relaxed);
+            (result, state.replenish(), state.note_idle())
+        });
+        let _even_if_a_waker_panics = Finally(|| {
+            if became_idle {
+                self.became_idle.notify_all();
+            }
         });
         if new_permits > 0 {
             self.slots.add_permits(new_permits);
-        }
-        if became_idle {
-            self.became_idle.notify();
         }
         result
     }
 
     /// Makes a change that may lower the capacity, and withdraws the free permits above it. Those
     /// in use are withdrawn as they come back.
-    fn resize(&self, change: impl FnOnce(&mut Ledger)) {
-        let excess = self.update(|ledger| {
-            change(ledger);
-            ledger.issued.saturating_sub(ledger.capacity())
+    fn resize(&self, change: impl FnOnce(&mut PoolState)) {
+        let excess = self.update(|state| {
+            change(state);
+            state.permits.saturating_sub(state.capacity())
         });
         if excess > 0 {
             let withdrawn = self.slots.forget_permits(excess);
-            self.update(|ledger| ledger.issued -= withdrawn);
+            self.update(|state| state.permits -= withdrawn);
         }
-    }
-}
-
-impl fmt::Debug for Pool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pool")
-            .field("limit", &self.limit())
-            .field("running", &self.running())
-            .field("queued", &self.queued())
-            .field("paused", &self.is_paused())
-            .finish()
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Pool, PoolRef, Slot};
 
 /// A wait that owns what it borrows from. Safe code can build that only with an `async` block,
 /// and name it only in a box.
-pub(crate) type BoxedWait<'a, T> = Pin<Box<dyn Future<Output = T> + Send + Sync + 'a>>;
+pub(super) type BoxedWait<'a, T> = Pin<Box<dyn Future<Output = T> + Send + Sync + 'a>>;
 
 impl Pool {
     /// Like [`acquire`](Self::acquire), but the slot keeps the pool alive, so it can move into a
@@ -17,7 +17,7 @@ impl Pool {
     ///
     /// # Cancel safety
     ///
-    /// Dropping the future gives up its place in line, and loses no slot.
+    /// Dropping the future gives up its place in the queue, and loses no slot.
     ///
     /// # Spawn a task only when there is a slot for it
     ///
@@ -43,6 +43,17 @@ impl Pool {
     }
 
     /// Like [`try_acquire`](Self::try_acquire), but the slot keeps the pool alive.
+    ///
+    /// # Refuse a request when every slot is in use
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    ///
+    /// let pool = Arc::new(anysem::Pool::new(1));
+    /// let slot = Arc::clone(&pool).try_acquire_owned().unwrap();
+    /// assert!(Arc::clone(&pool).try_acquire_owned().is_none());
+    /// std::thread::spawn(move || drop(slot)).join().unwrap();
+    /// ```
     pub fn try_acquire_owned(self: Arc<Self>) -> Option<Slot<'static>> {
         Slot::try_new(PoolRef::Shared(self))
     }
@@ -58,7 +69,7 @@ pub struct AcquireOwned {
 opaque_debug!(AcquireOwned);
 
 impl AcquireOwned {
-    pub(crate) fn new(pool: PoolRef<'static>) -> Self {
+    pub(super) fn new(pool: PoolRef<'static>) -> Self {
         Self { pool, wait: None }
     }
 

@@ -1,20 +1,39 @@
-//! A slot, and waiting for one without an allocator.
+//! The guard of a slot.
 
 use core::ops::Deref;
-use core::pin::Pin;
-use core::task::{Context, Poll, ready};
-
-use pin_project_lite::pin_project;
 
 use super::Pool;
-use super::ticket::{HEAD_OF_LINE, Ticket};
+use super::registration::Registration;
+
+cfg_arc! {
+    use crate::limiter::LimiterSlot;
+
+    type ArcPool = alloc::sync::Arc<Pool>;
+}
+
+cfg_not_arc! {
+    type LimiterSlot = NeedsArc;
+    type ArcPool = NeedsArc;
+
+    /// Has no values, so the variants that hold it take no space and no code.
+    #[derive(Clone, Debug)]
+    pub(crate) enum NeedsArc {}
+
+    impl Deref for NeedsArc {
+        type Target = Pool;
+
+        fn deref(&self) -> &Pool {
+            match *self {}
+        }
+    }
+}
 
 /// Lets borrowed and owned slots be one type.
 #[derive(Clone)]
 pub(crate) enum PoolRef<'a> {
     Borrowed(&'a Pool),
-    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-    Shared(alloc::sync::Arc<Pool>),
+    #[allow(dead_code, reason = "never made without `Arc`")]
+    Shared(ArcPool),
 }
 
 impl Deref for PoolRef<'_> {
@@ -24,7 +43,6 @@ impl Deref for PoolRef<'_> {
     fn deref(&self) -> &Pool {
         match self {
             Self::Borrowed(pool) => pool,
-            #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
             Self::Shared(pool) => pool,
         }
     }
@@ -49,64 +67,65 @@ impl Deref for PoolRef<'_> {
 pub struct Slot<'a>(Source<'a>);
 
 enum Source<'a> {
-    Pool(Ticket<PoolRef<'a>>),
-    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-    Limiter(crate::limiter::LimiterSlot),
+    Pool(Registration<PoolRef<'a>>),
+    #[allow(dead_code, reason = "never made without `Arc`")]
+    Limiter(LimiterSlot),
 }
 
 impl<'a> Slot<'a> {
-    pub(super) fn new(ticket: Ticket<PoolRef<'a>>) -> Self {
-        Self(Source::Pool(ticket))
+    pub(super) fn new(registration: Registration<PoolRef<'a>>) -> Self {
+        Self(Source::Pool(registration))
     }
 
     pub(super) fn try_new(pool: PoolRef<'a>) -> Option<Self> {
-        let mut ticket = Ticket::new(pool);
-        (ticket.try_take() && ticket.start()).then(|| Self::new(ticket))
+        let mut registration = Registration::new(pool);
+        registration.try_start().then(|| Self::new(registration))
     }
 }
 
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-impl Slot<'_> {
-    pub(crate) fn of_limiter(slot: crate::limiter::LimiterSlot) -> Self {
-        Self(Source::Limiter(slot))
-    }
+cfg_arc! {
+    impl Slot<'_> {
+        pub(crate) fn of_limiter(slot: LimiterSlot) -> Self {
+            Self(Source::Limiter(slot))
+        }
 
-    /// The same slot, through another handle on its pool.
-    pub(super) fn transfer<'b>(self, pool: PoolRef<'b>) -> Slot<'b> {
-        Slot(match self.0 {
-            Source::Pool(mut ticket) => Source::Pool(ticket.transfer(pool)),
-            Source::Limiter(slot) => Source::Limiter(slot),
-        })
-    }
+        /// The same slot, through another handle on its pool.
+        pub(super) fn transfer<'b>(self, pool: PoolRef<'b>) -> Slot<'b> {
+            Slot(match self.0 {
+                Source::Pool(mut registration) => Source::Pool(registration.transfer(pool)),
+                Source::Limiter(slot) => Source::Limiter(slot),
+            })
+        }
 
-    /// Tells the [`Limiter`](crate::Limiter) that this slot came from what the work really cost, or
-    /// that the server was overloaded. It takes effect when the slot is dropped. A [`Pool`] has no
-    /// quotas, and takes no notice of load.
-    ///
-    /// # Examples
-    ///
-    /// Settle for the real cost of a streamed reply:
-    ///
-    /// ```
-    /// use anysem::{Limiter, Rate};
-    /// use anysem_tokio::Tokio;
-    ///
-    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// async fn main() {
-    ///     let tokens = Rate::per_minute(60_000).unpaced();
-    ///     let api = Limiter::builder(Tokio).quota("tokens", tokens).build();
-    ///
-    ///     let slot = api.acquire().charge("tokens", 4_000).await.unwrap();
-    ///     // Read the reply here.
-    ///     slot.feedback(|feedback| feedback.used("tokens", 900));
-    ///     drop(slot);
-    ///     assert_eq!(api.stats().available("tokens"), Some(59_100));
-    /// }
-    /// ```
-    pub fn feedback(&self, give: impl FnOnce(&mut crate::limiter::Feedback)) {
-        match &self.0 {
-            Source::Pool(_) => give(&mut crate::limiter::Feedback::without_quotas()),
-            Source::Limiter(slot) => slot.feedback(give),
+        /// Tells the [`Limiter`](crate::Limiter) that this slot came from what the work really cost, or
+        /// that the server was overloaded. It takes effect when the slot is dropped. A [`Pool`] has no
+        /// quotas, and takes no notice of load.
+        ///
+        /// # Examples
+        ///
+        /// Settle for the real cost of a streamed reply:
+        ///
+        /// ```
+        /// use anysem::{Limiter, Rate};
+        /// use anysem_tokio::Tokio;
+        ///
+        /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+        /// async fn main() {
+        ///     let tokens = Rate::per_minute(60_000).unpaced();
+        ///     let api = Limiter::builder(Tokio).quota("tokens", tokens).build();
+        ///
+        ///     let slot = api.acquire().charge("tokens", 4_000).await.unwrap();
+        ///     // Read the reply here.
+        ///     slot.feedback(|feedback| feedback.used("tokens", 900));
+        ///     drop(slot);
+        ///     assert_eq!(api.stats().available("tokens"), Some(59_100));
+        /// }
+        /// ```
+        pub fn feedback(&self, give: impl FnOnce(&mut crate::limiter::Feedback)) {
+            match &self.0 {
+                Source::Pool(_) => give(&mut crate::limiter::Feedback::without_quotas()),
+                Source::Limiter(slot) => slot.feedback(give),
+            }
         }
     }
 }
@@ -114,57 +133,9 @@ impl Slot<'_> {
 impl core::fmt::Debug for Slot<'_> {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         let source: &dyn core::fmt::Debug = match &self.0 {
-            Source::Pool(ticket) => &**ticket.pool(),
-            #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+            Source::Pool(registration) => &**registration.pool(),
             Source::Limiter(slot) => slot,
         };
         f.debug_tuple("Slot").field(source).finish()
-    }
-}
-
-pin_project! {
-    /// The future of [`Pool::acquire`].
-    #[must_use = "futures do nothing unless polled"]
-    pub struct Acquire<'a> {
-        #[pin]
-        turn: Option<anysem_core::Acquire<'a>>,
-        ticket: Ticket<&'a Pool>,
-    }
-}
-
-opaque_debug!(Acquire<'a>);
-
-impl<'a> Acquire<'a> {
-    pub(super) fn new(ticket: Ticket<&'a Pool>) -> Self {
-        Self { turn: None, ticket }
-    }
-}
-
-impl<'a> Future for Acquire<'a> {
-    type Output = Slot<'a>;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Slot<'a>> {
-        let this = self.project();
-        let (mut turn, ticket) = (this.turn, this.ticket);
-        let pool = *ticket.pool();
-        loop {
-            let priority = if let Some(turn) = turn.as_mut().as_pin_mut() {
-                ticket.take(ready!(turn.poll(cx)));
-                if ticket.start() {
-                    break;
-                }
-                HEAD_OF_LINE
-            } else {
-                if ticket.try_take() && ticket.start() {
-                    break;
-                }
-                ticket.join_queue();
-                0
-            };
-            turn.set(Some(pool.slots.request(1).priority(priority).acquire()));
-        }
-        turn.set(None);
-        let ticket = ticket.transfer(PoolRef::Borrowed(pool));
-        Poll::Ready(Slot::new(ticket))
     }
 }

@@ -7,7 +7,7 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
 use super::Pool;
-use super::in_slots::InSlots;
+use super::launcher::InlineLauncher;
 use crate::many::{Buffered, Order};
 
 impl Pool {
@@ -51,7 +51,11 @@ impl Pool {
         Fut: Future,
     {
         Ordered {
-            buffer: Buffered::new(Order::Input, source, InSlots::for_stream(self, make_job)),
+            buffer: Buffered::new(
+                Order::Input,
+                source,
+                InlineLauncher::for_stream(self, make_job),
+            ),
         }
     }
 
@@ -95,20 +99,20 @@ impl Pool {
             buffer: Buffered::new(
                 Order::Completion,
                 source,
-                InSlots::for_stream(self, make_job),
+                InlineLauncher::for_stream(self, make_job),
             ),
         }
     }
 }
 
-macro_rules! stream_in_slots {
+macro_rules! stream_launcher {
     ($(#[$doc:meta])* $name:ident) => {
         pin_project! {
             $(#[$doc])*
             #[must_use = "streams do nothing unless polled"]
             pub struct $name<'a, S, Item, F, Fut, T> {
                 #[pin]
-                buffer: Buffered<S, Item, Fut, InSlots<'a, F>, T>,
+                buffer: Buffered<S, Item, Fut, InlineLauncher<'a, F>, T>,
             }
         }
 
@@ -138,12 +142,12 @@ macro_rules! stream_in_slots {
     };
 }
 
-stream_in_slots! {
+stream_launcher! {
     /// The stream of [`Pool::stream`].
     Ordered
 }
 
-stream_in_slots! {
+stream_launcher! {
     /// The stream of [`Pool::stream_unordered`].
     Unordered
 }

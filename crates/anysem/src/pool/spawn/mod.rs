@@ -1,6 +1,6 @@
 //! Maps and streams that give each job a task of its own.
 
-mod in_tasks;
+mod launcher;
 mod revocable;
 
 use alloc::sync::Arc;
@@ -14,7 +14,7 @@ use pin_project_lite::pin_project;
 use super::{Pool, PoolRef};
 use crate::Spawn;
 use crate::many::{Buffered, Collect, Order};
-use in_tasks::InTasks;
+use launcher::SpawnLauncher;
 
 mod sealed {
     /// Only this crate can name the trait or build what it returns.
@@ -103,7 +103,7 @@ pub trait SharedPool: sealed::Sealed + Sized {
         Fut: Future<Output = T> + Send + 'static,
         T: Send + 'static,
     {
-        let launcher = InTasks::for_map(self.shared_ref().0, runtime, make_job);
+        let launcher = SpawnLauncher::for_map(self.shared_ref().0, runtime, make_job);
         SpawnMap(Collect::new(items.into_iter(), launcher))
     }
 
@@ -116,7 +116,7 @@ pub trait SharedPool: sealed::Sealed + Sized {
     /// # Cancel safety
     ///
     /// Dropping a `next()` loses no output. If the stream was waiting for a slot and is not polled
-    /// soon after it gets one, the slot goes to the next in line. For that, a stream that has had to
+    /// soon after it gets one, the slot goes to the next in the queue. For that, a stream that has had to
     /// wait keeps one more task, which takes no slot.
     ///
     /// Dropping the stream aborts its tasks.
@@ -157,7 +157,7 @@ pub trait SharedPool: sealed::Sealed + Sized {
         Fut: Future<Output = T> + Send + 'static,
         T: Send + 'static,
     {
-        let launcher = InTasks::for_stream(self.shared_ref().0, runtime, make_job);
+        let launcher = SpawnLauncher::for_stream(self.shared_ref().0, runtime, make_job);
         SpawnStream {
             buffer: Buffered::new(Order::Input, source, launcher),
         }
@@ -166,7 +166,7 @@ pub trait SharedPool: sealed::Sealed + Sized {
 
 /// The future of [`SharedPool::spawn_map`].
 #[must_use = "futures do nothing unless polled"]
-pub struct SpawnMap<R, I, Item, F, Task, T>(Collect<I, Item, Task, InTasks<R, F>, T>);
+pub struct SpawnMap<R, I, Item, F, Task, T>(Collect<I, Item, Task, SpawnLauncher<R, F>, T>);
 
 opaque_debug!(SpawnMap<R, I, Item, F, Task, T>);
 
@@ -191,7 +191,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct SpawnStream<R, S, Item, F, Task, T> {
         #[pin]
-        buffer: Buffered<S, Item, Task, InTasks<R, F>, T>,
+        buffer: Buffered<S, Item, Task, SpawnLauncher<R, F>, T>,
     }
 }
 

@@ -15,9 +15,9 @@ use core::mem;
 use core::task::{Context, Poll, Waker};
 
 use crate::Spawn;
-use crate::finally::Finally;
 use crate::lock::Lock;
 use crate::pool::{AcquireOwned, PoolRef, Slot};
+use crate::wake::wake_all;
 
 const FIRST_GRACE: u32 = 1 << 8;
 const LONGEST_GRACE: u32 = 1 << 16;
@@ -134,7 +134,7 @@ impl Shared {
 
 impl State {
     /// Returns the wait if its grace has run out. The consumer has been woken already, and joins
-    /// the line again when it comes.
+    /// the queue again when it comes.
     fn count_yield(&mut self) -> Option<Wait> {
         match (&self.wait, self.yields_left?) {
             (Wait::None, _) => self.yields_left = None,
@@ -152,11 +152,10 @@ impl State {
 
 impl Wake for Shared {
     fn wake(self: Arc<Self>) {
-        let (consumer, mut watchdog) = self.0.with(|state| {
+        let (consumer, watchdog) = self.0.with(|state| {
             state.yields_left = Some(state.grace);
             (state.consumer.take(), state.watchdog.take())
         });
-        let _even_if_that_panics = Finally(|| watchdog.take().into_iter().for_each(Waker::wake));
-        consumer.into_iter().for_each(Waker::wake);
+        wake_all(consumer.into_iter().chain(watchdog));
     }
 }

@@ -8,11 +8,11 @@ use super::revocable::RevocableAcquire;
 use crate::Spawn;
 use crate::many::Launcher;
 use crate::pool::limit_watch::LimitWatch;
+use crate::pool::registration::Registration;
 use crate::pool::run::Guarded;
-use crate::pool::ticket::Ticket;
 use crate::pool::{AcquireOwned, PoolRef, Slot};
 
-pub(super) struct InTasks<R, F> {
+pub(super) struct SpawnLauncher<R, F> {
     runtime: R,
     make_job: F,
     pool: PoolRef<'static>,
@@ -25,7 +25,7 @@ enum Caller {
     Map {
         acquire: AcquireOwned,
         /// Keeps the pool from being idle.
-        _unfinished: Ticket<PoolRef<'static>>,
+        _unfinished: Registration<PoolRef<'static>>,
     },
     Stream {
         acquire: RevocableAcquire,
@@ -33,11 +33,11 @@ enum Caller {
     },
 }
 
-impl<R, F> InTasks<R, F> {
+impl<R, F> SpawnLauncher<R, F> {
     pub(super) fn for_map(pool: PoolRef<'static>, runtime: R, make_job: F) -> Self {
         let caller = Caller::Map {
             acquire: AcquireOwned::new(pool.clone()),
-            _unfinished: Ticket::unfinished(pool.clone()),
+            _unfinished: Registration::unfinished(pool.clone()),
         };
         Self::new(pool, runtime, make_job, caller)
     }
@@ -61,7 +61,7 @@ impl<R, F> InTasks<R, F> {
     }
 }
 
-impl<R, Item, F, Fut, Task, T> Launcher<Item, Task> for InTasks<R, F>
+impl<R, Item, F, Fut, Task, T> Launcher<Item, Task> for SpawnLauncher<R, F>
 where
     R: Spawn<Task<T> = Task>,
     F: FnMut(Item) -> Fut,

@@ -7,27 +7,27 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll, ready};
 
 use super::limit_watch::LimitWatch;
-use super::ticket::Ticket;
+use super::registration::Registration;
 use super::{Acquire, Pool, PoolRef, Slot};
 use crate::many::Launcher;
 use crate::shrink::is_sparse;
 
-pub(super) struct InSlots<'a, F> {
+pub(super) struct InlineLauncher<'a, F> {
     make_job: F,
     pool: &'a Pool,
     /// One for each job, and between two jobs one more.
     slots: Vec<Slot<'a>>,
     jobs: usize,
-    /// The place in line. It is kept while items start in slots that finished jobs leave behind.
+    /// The place in the queue. It is kept while items start in slots that finished jobs leave behind.
     acquire: Pin<Box<Option<Acquire<'a>>>>,
     /// `acquire` has been polled in this poll of the map, so a grant will wake the task.
     will_be_woken: bool,
     limit_watch: LimitWatch<'a>,
     /// Keeps the pool from being idle during a map.
-    _unfinished: Option<Ticket<&'a Pool>>,
+    _unfinished: Option<Registration<&'a Pool>>,
 }
 
-impl<'a, F> InSlots<'a, F> {
+impl<'a, F> InlineLauncher<'a, F> {
     pub(super) fn for_stream(pool: &'a Pool, make_job: F) -> Self {
         Self {
             make_job,
@@ -43,7 +43,7 @@ impl<'a, F> InSlots<'a, F> {
 
     pub(super) fn for_map(pool: &'a Pool, make_job: F) -> Self {
         Self {
-            _unfinished: Some(Ticket::unfinished(pool)),
+            _unfinished: Some(Registration::unfinished(pool)),
             ..Self::for_stream(pool, make_job)
         }
     }
@@ -70,7 +70,7 @@ impl<'a, F> InSlots<'a, F> {
     }
 }
 
-impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InSlots<'_, F> {
+impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InlineLauncher<'_, F> {
     type Output = Fut::Output;
 
     fn limit(&self) -> usize {
@@ -89,8 +89,8 @@ impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InSlots<'
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.slots.len() > self.jobs {
-            // If nobody else claims the spare slot, freeing it would only bring it back here.
-            if self.pool.claimants.load(Relaxed) == usize::from(self.acquire.is_some()) {
+            // If nobody else wants the spare slot, freeing it would only bring it back here.
+            if self.pool.demand.load(Relaxed) == usize::from(self.acquire.is_some()) {
                 return Poll::Ready(());
             }
             self.free_spare_slot();

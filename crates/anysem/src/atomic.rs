@@ -1,0 +1,7 @@
+//! The atomics that loom must see.
+
+#[cfg(not(all(loom, feature = "loom")))]
+pub(crate) use core::sync::atomic::AtomicUsize;
+
+#[cfg(all(loom, feature = "loom"))]
+pub(crate) use loom::sync::atomic::AtomicUsize;

@@ -1,0 +1,88 @@
+//! Waiting for a slot without an allocator, in a task or on a thread.
+
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::registration::{HEAD_OF_QUEUE, Registration};
+use super::{Pool, PoolRef, Slot};
+
+pin_project! {
+    /// The future of [`Pool::acquire`].
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Acquire<'a> {
+        #[pin]
+        permit: Option<anysem_core::Acquire<'a>>,
+        registration: Registration<&'a Pool>,
+    }
+}
+
+opaque_debug!(Acquire<'a>);
+
+impl<'a> Acquire<'a> {
+    pub(super) fn new(registration: Registration<&'a Pool>) -> Self {
+        Self {
+            permit: None,
+            registration,
+        }
+    }
+}
+
+impl<'a> Future for Acquire<'a> {
+    type Output = Slot<'a>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Slot<'a>> {
+        let this = self.project();
+        let (mut permit, registration) = (this.permit, this.registration);
+        let pool = *registration.pool();
+        loop {
+            let priority = if let Some(permit) = permit.as_mut().as_pin_mut() {
+                if registration.start_with(ready!(permit.poll(cx))) {
+                    break;
+                }
+                HEAD_OF_QUEUE
+            } else {
+                if registration.try_start() {
+                    break;
+                }
+                registration.join_queue();
+                0
+            };
+            permit.set(Some(pool.slots.request(1).priority(priority).acquire()));
+        }
+        permit.set(None);
+        Poll::Ready(Slot::new(registration.transfer(PoolRef::Borrowed(pool))))
+    }
+}
+
+#[cfg(feature = "std")]
+impl Pool {
+    /// Like [`acquire`](Self::acquire), for a thread that is not async. Threads and tasks wait in
+    /// one queue. It parks the thread, so do not call it in a task.
+    ///
+    /// # Run at most two threads' work at a time
+    ///
+    /// ```
+    /// let pool = anysem::Pool::new(2);
+    /// std::thread::scope(|scope| {
+    ///     for _ in 0..8 {
+    ///         scope.spawn(|| {
+    ///             let _slot = pool.blocking_acquire();
+    ///             assert!(pool.running() <= 2);
+    ///         });
+    ///     }
+    /// });
+    /// ```
+    pub fn blocking_acquire(&self) -> Slot<'_> {
+        let mut registration = Registration::new(PoolRef::Borrowed(self));
+        if !registration.try_start() {
+            registration.join_queue();
+            let mut request = self.slots.request(1);
+            while !registration.start_with(request.blocking_acquire()) {
+                request = request.priority(HEAD_OF_QUEUE);
+            }
+        }
+        Slot::new(registration)
+    }
+}
