@@ -131,7 +131,10 @@ impl<H: Handle + Deref<Target: Lockable<Value = T>>, T: ?Sized> WriteGuard<H, T>
     }
 
     fn into_one_permit(mut self) -> Permit<H> {
-        self.0.split(1).expect("a lock has at least one permit")
+        let one = self.0.split(1).expect("a lock has at least one permit");
+        // This may run a waker that panics, which would leak a value that is being returned.
+        drop(self);
+        one
     }
 }
 

@@ -64,6 +64,8 @@ extern crate std;
 mod macros;
 
 mod atomic;
+#[cfg(all(anysem_diagnostics, feature = "std"))]
+pub mod diagnostics;
 mod events;
 mod finally;
 #[cfg(feature = "std")]

@@ -1,11 +1,13 @@
 //! The hooks of an ordinary build, which do nothing. `enabled/` documents them.
-#![allow(missing_docs, missing_debug_implementations)]
+#![allow(missing_docs)]
 
 use core::ops::Deref;
-use core::task::Waker;
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker};
 
 use super::Kind;
 
+#[derive(Debug)]
 pub struct Resource;
 
 impl Resource {
@@ -15,6 +17,8 @@ impl Resource {
     }
     #[inline(always)]
     pub const fn set_kind(&mut self, _kind: Kind) {}
+    #[inline(always)]
+    pub fn set_part_of(&mut self, _whole: &Self, _kind: Kind) {}
     #[inline(always)]
     pub fn add(&self, _permits: usize) {}
     #[inline(always)]
@@ -27,6 +31,7 @@ impl Resource {
     pub fn close(&self) {}
 }
 
+#[derive(Debug)]
 pub struct Trace;
 
 impl Trace {
@@ -53,7 +58,7 @@ impl Trace {
     #[inline(always)]
     pub fn holding(&mut self, _resource: &Resource, _weight: usize, _waker: Option<&Waker>) {}
     #[inline(always)]
-    pub fn run_job<R>(&self, poll: impl FnOnce() -> R) -> R {
+    pub fn run_job<R>(&self, _waker: &Waker, poll: impl FnOnce() -> R) -> R {
         poll()
     }
     #[inline(always)]
@@ -71,3 +76,30 @@ impl Trace {
     #[inline(always)]
     pub fn merge(&mut self, _other: Self) {}
 }
+
+#[derive(Debug)]
+pub struct MapTrace;
+
+impl MapTrace {
+    #[inline(always)]
+    pub fn here() -> Self {
+        Self
+    }
+    #[inline(always)]
+    pub fn fork(&self) -> Trace {
+        Trace
+    }
+    #[inline(always)]
+    pub fn poll_job<Fut: Future>(
+        &mut self,
+        _resource: &Resource,
+        job: Pin<&mut Fut>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Fut::Output> {
+        job.poll(cx)
+    }
+}
+
+// They are fields of every semaphore, future and guard.
+const _: () = assert!(size_of::<(Resource, Trace, MapTrace)>() == 0);
+const _: () = assert!(!core::mem::needs_drop::<(Resource, Trace, MapTrace)>());

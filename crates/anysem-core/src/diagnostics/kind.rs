@@ -8,7 +8,12 @@ pub enum Kind {
     Mutex,
     RwLock,
     Pool,
+    KeyedPool,
+    /// The limit of one key of a `KeyedPool`.
+    Key,
+    SerialQueue,
     Limiter,
+    RateLimiter,
     /// A part of another of anysem's types. It is not recorded.
     Internal,
 }

@@ -77,6 +77,20 @@ fn a_panic_while_mapping_unlocks() {
 }
 
 #[test]
+fn a_waker_that_panics_during_a_downgrade_leaks_no_reader() {
+    let lock = RwLock::new(0);
+    let guard = lock.try_write().unwrap();
+    let mut reader = Box::pin(lock.read());
+    let waker = waker_fn::waker_fn(|| panic!("a bad waker"));
+    let cx = &mut std::task::Context::from_waker(&waker);
+    assert!(reader.as_mut().poll(cx).is_pending());
+
+    assert_panics("a bad waker", || drop(guard.downgrade()));
+    drop(reader);
+    assert!(lock.try_write().is_ok());
+}
+
+#[test]
 fn an_owned_guard_keeps_an_unsized_lock_alive() {
     let lock: Arc<RwLock<[u8]>> = Arc::new(RwLock::new([1, 2]));
     let mut guard = Task::new(lock.write_owned()).finish();

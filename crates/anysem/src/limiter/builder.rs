@@ -221,6 +221,7 @@ impl Builder {
     }
 
     /// Makes the limiter.
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn build(self) -> Limiter {
         let mut names = Vec::from([String::from(RATE_NAME)]);
         let mut rates = Vec::from_iter(self.rate.map(|rate| (RATE, rate)));

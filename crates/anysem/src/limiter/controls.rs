@@ -66,11 +66,13 @@ impl Limiter {
     /// Starts no more attempts until [`resume`](Self::resume). Running attempts, back-offs and
     /// timeouts go on. Pauses do not nest.
     pub fn pause(&self) {
+        self.0.resource.set_paused(true);
         (self.0).update(ReadClock::IF_TIMED_OR_QUEUE, |state| state.set_paused(true));
     }
 
     /// Ends a [`pause`](Self::pause). It does not end a [`pause_for`](Self::pause_for).
     pub fn resume(&self) {
+        self.0.resource.set_paused(false);
         (self.0).update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
             state.set_paused(false)
         });
@@ -120,6 +122,7 @@ impl Limiter {
     /// Like [`clear`](Self::clear) with [`Error::Closed`](super::Error::Closed), and refuses all
     /// later jobs too. Follow it with [`wait_idle`](Self::wait_idle) to let running attempts finish.
     pub fn close(&self) {
+        self.0.resource.close();
         self.0.update(ReadClock::NEVER, |state| state.close());
     }
 

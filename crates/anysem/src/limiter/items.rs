@@ -5,6 +5,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
+use anysem_core::diagnostics::Trace;
 use pin_project_lite::pin_project;
 
 use super::Error;
@@ -39,9 +40,11 @@ pub(super) struct ItemLauncher<F, If, After, On, Fb> {
     retries_waiting: usize,
     /// A map's items are as old as the map. Those of a stream count from when they are pulled.
     map: Option<MapGuard>,
+    trace: Trace,
 }
 
 impl<F, If, After, On, Fb> ItemLauncher<F, If, After, On, Fb> {
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(super) fn new(
         shared: &Arc<Shared>,
         map: Option<MapGuard>,
@@ -55,6 +58,7 @@ impl<F, If, After, On, Fb> ItemLauncher<F, If, After, On, Fb> {
             first_attempts_waiting: 0,
             retries_waiting: 0,
             map,
+            trace: Trace::here(),
         }
     }
 
@@ -69,6 +73,7 @@ impl<F, If, After, On, Fb> ItemLauncher<F, If, After, On, Fb> {
             first_attempts_waiting: self.first_attempts_waiting,
             retries_waiting: self.retries_waiting,
             map: self.map,
+            trace: self.trace,
         }
     }
 
@@ -110,9 +115,11 @@ where
 
     fn start(&mut self, item: Item) -> ItemJob<Item, Fut> {
         let generation = self.map.as_ref().map(|map| map.generation);
+        let mut job = Job::new(&self.shared, QueueBound::Exempt, generation);
+        job.trace = self.trace.fork();
         ItemJob {
             attempt: None,
-            job: Job::new(&self.shared, QueueBound::Exempt, generation),
+            job,
             item,
         }
     }

@@ -2,8 +2,10 @@
 
 use alloc::sync::Arc;
 use core::pin::Pin;
-use core::task::{Context, Poll, ready};
+use core::task::{Context, Poll, Waker, ready};
 use core::time::Duration;
+
+use anysem_core::diagnostics::Trace;
 
 use super::Error;
 use super::demand::Key;
@@ -34,6 +36,7 @@ enum Stage {
 pub(super) struct Job {
     shared: Arc<Shared>,
     local: Local,
+    pub(super) trace: Trace,
 }
 
 /// The part of a job that changes under the scheduler's lock.
@@ -104,6 +107,7 @@ impl Local {
 impl Job {
     /// A job that is unfinished from now on. The item of a map passes the map's `generation`.
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(super) fn new(
         shared: &Arc<Shared>,
         bound: QueueBound,
@@ -120,6 +124,7 @@ impl Job {
                 queue_deadline: Duration::MAX,
                 timer: JobTimer::default(),
             },
+            trace: Trace::here(),
         }
     }
 
@@ -172,14 +177,18 @@ impl Job {
                 events::refused(&refusal, self.local.attempt);
                 Poll::Ready(Err(refusal))
             }
-            _ => Poll::Ready(Ok(())),
+            _ => {
+                let (resource, weight) = (&self.shared.resource, options.demand.weight);
+                self.trace.holding(resource, weight, Some(cx.waker()));
+                Poll::Ready(Ok(()))
+            }
         }
     }
 
     /// Returns whether the job started or was refused. It takes no waker, and mostly no time.
     #[inline]
     fn try_start(&mut self, options: &JobOptions) -> bool {
-        let Self { shared, local } = self;
+        let Self { shared, local, .. } = self;
         let clock = match options.demand.key {
             Key::NONE => ReadClock::IF_TIMED,
             _ => ReadClock::ALWAYS,
@@ -192,7 +201,7 @@ impl Job {
 
     #[inline]
     fn try_claim(&mut self, id: Id, options: &JobOptions) -> bool {
-        let Self { shared, local } = self;
+        let Self { shared, local, .. } = self;
         shared.update(ReadClock::IF_TIMED, |state| {
             let progress = state.try_claim(id).map(Progress::Started);
             progress.map(|it| local.note(it, state, options)).is_some()
@@ -206,8 +215,8 @@ impl Job {
         options: &JobOptions,
         after: Option<Id>,
     ) -> Poll<()> {
-        let Self { shared, local } = self;
-        let mut waker = Some(cx.waker().clone());
+        let mut waker = Some(self.queue_waker(cx, options));
+        let Self { shared, local, .. } = self;
         let (wait, _last_waker) = shared.update(ReadClock::ALWAYS, |state| {
             let last_waker = after.and_then(|id| state.cancel(id));
             let timeout = options.queue_timeout;
@@ -220,9 +229,9 @@ impl Job {
     }
 
     fn poll_queued(&mut self, cx: &mut Context<'_>, options: &JobOptions, id: Id) -> Poll<()> {
-        let Self { shared, local } = self;
-        let slept_until = local.timer.poll(cx);
-        let mut waker = Some(cx.waker().clone());
+        let slept_until = self.local.timer.poll(cx);
+        let mut waker = Some(self.queue_waker(cx, options));
+        let Self { shared, local, .. } = self;
         let (wait, _last_waker) = shared.update(ReadClock::ALWAYS, |state| {
             if let Poll::Ready(deadline) = slept_until {
                 state.advance(deadline);
@@ -231,6 +240,14 @@ impl Job {
             (local.note(progress, state, options), last_waker)
         });
         self.sleep(cx, wait)
+    }
+
+    /// The waker to queue with.
+    #[inline(always)]
+    fn queue_waker(&mut self, cx: &Context<'_>, options: &JobOptions) -> Waker {
+        let (resource, demand) = (&self.shared.resource, &options.demand);
+        let waker = (self.trace).waiting(resource, demand.weight, demand.priority, cx.waker());
+        Waker::clone(&waker)
     }
 
     /// Sets the timer of a job that still waits, or ends its wait if its time is up.
@@ -252,7 +269,7 @@ impl Job {
     }
 
     fn set_timer(&mut self, cx: &mut Context<'_>, wait: &Wait) {
-        let Self { shared, local } = self;
+        let Self { shared, local, .. } = self;
         let mut set = || {
             (local.timer).set(&shared.timer, wait.until, wait.until - wait.now);
             if local.timer.poll(cx).is_ready() {
@@ -276,7 +293,7 @@ impl Job {
 
     #[cold]
     fn give_up(&mut self) {
-        let Self { shared, local } = self;
+        let Self { shared, local, .. } = self;
         if let Stage::Queued { id } = local.stage {
             local.stage = Stage::Refused(Error::QueueTimedOut);
             drop(shared.update(ReadClock::NEVER, |state| state.cancel(id)));
@@ -287,7 +304,7 @@ impl Job {
         if self.local.timer.poll(cx).is_ready() {
             return self.submit(cx, options, Some(id));
         }
-        let Self { shared, local } = self;
+        let Self { shared, local, .. } = self;
         let mut waker = Some(cx.waker().clone());
         let (ended, _last_waker) = shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| match state
             .poll(id, &mut waker)
@@ -310,7 +327,7 @@ impl Job {
         options: &JobOptions,
     ) -> Poll<Result<T, Error<E>>> {
         let running = attempt.as_mut().as_pin_mut().expect("an attempt was made");
-        let outcome = match running.poll(cx) {
+        let outcome = match self.trace.run_job(cx.waker(), || running.poll(cx)) {
             Poll::Ready(outcome) => outcome.map_err(Error::Job),
             Poll::Pending => {
                 let Some(limit) = options.attempt_timeout else {
@@ -392,7 +409,8 @@ impl Job {
 
     /// Ends a failed attempt. Returns the failure's number, if the job may go on.
     fn free_slots(&mut self, outcome: Outcome) -> Option<u64> {
-        let Self { shared, local } = self;
+        self.trace.clear();
+        let Self { shared, local, .. } = self;
         local.timer.clear();
         shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
             if let Stage::Running(permit) = core::mem::replace(&mut local.stage, Stage::New) {
@@ -406,7 +424,7 @@ impl Job {
 
     /// Returns whether the job may go on.
     fn back_off(&mut self, delay: Duration, key: Key) -> bool {
-        let Self { shared, local } = self;
+        let Self { shared, local, .. } = self;
         let began = shared.update(ReadClock::NEVER, |state| {
             state.lend_sleep(&mut local.timer);
             let id = state.back_off(key, local.generation);
@@ -425,7 +443,7 @@ impl Job {
         else {
             unreachable!("only a job that has started has slots");
         };
-        let slot = LimiterSlot::new(Arc::clone(&self.shared), permit);
+        let slot = LimiterSlot::new(Arc::clone(&self.shared), permit, self.trace.take());
         if self.local.timer.sleep.is_some() {
             (self.shared).with(|state| state.take_back_sleep(&mut self.local.timer));
         }
@@ -435,7 +453,8 @@ impl Job {
     /// Gives back whatever the job has, and counts it as ended.
     #[inline]
     pub(super) fn end(&mut self, outcome: Outcome) {
-        let Self { shared, local } = self;
+        self.trace.clear();
+        let Self { shared, local, .. } = self;
         local.timer.clear();
         let _last_waker = shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
             let mut last_waker = None;

@@ -54,6 +54,7 @@ impl Limiter {
     /// # Cancel safety
     ///
     /// Dropping the future drops the running attempts and the outcomes so far, and frees the slots.
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn map<I, F, Fut, T, E>(
         &self,
         items: I,
@@ -104,6 +105,7 @@ impl Limiter {
     /// # Cancel safety
     ///
     /// Dropping a `next()` loses nothing. Dropping the stream drops its jobs and frees their slots.
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn stream_unordered<S, F, Fut, T, E>(
         &self,
         source: S,

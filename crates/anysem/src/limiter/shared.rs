@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::task::Waker;
 use core::time::Duration;
 
+use anysem_core::diagnostics::{Kind, Resource};
 use siphasher::sip128::SipHasher13;
 
 use super::demand::{Key, QuotaNames};
@@ -53,6 +54,7 @@ pub(crate) struct Shared {
     pub(super) settings: Settings,
     pub(super) quota_names: QuotaNames,
     key_secret: SipHasher13,
+    pub(super) resource: Resource,
 }
 
 pub(super) struct State {
@@ -107,6 +109,7 @@ fn flags_of(scheduler: &Scheduler) -> usize {
 }
 
 impl Shared {
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(super) fn new(
         scheduler: Scheduler,
         timer: Arc<dyn AnyTimer>,
@@ -116,6 +119,7 @@ impl Shared {
         let flags = flags_of(&scheduler);
         let secret = || crate::retry::entropy(|| timer.now());
         Self {
+            resource: Resource::new(Kind::Limiter, scheduler.limit()),
             state: Lock::new(State {
                 scheduler,
                 flags,
@@ -164,6 +168,7 @@ impl Shared {
                 }
                 let (wakers_before, limit_before) = (state.wakers_queued(), state.limit());
                 let output = change.take()?(state);
+                self.resource.set_total(state.limit());
                 let flags = flags_of(state);
                 if flags != state.flags {
                     state.flags = flags;

@@ -53,6 +53,7 @@ impl Limiter {
     ///
     /// Dropping the future drops the running attempt and frees its slots, or gives up its place.
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn run<F, Fut, T, E>(&self, make_attempt: F) -> Run<F, Fut, E>
     where
         F: FnMut(u32) -> Fut,
@@ -93,6 +94,7 @@ impl Limiter {
     /// # Cancel safety
     ///
     /// Dropping the future drops the job and frees its slots, or gives up its place.
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn run_once<Fut, T, E>(&self, job: Fut) -> RunOnce<Fut>
     where
         Fut: Future<Output = Result<T, E>>,
@@ -136,6 +138,7 @@ impl Limiter {
     /// # Cancel safety
     ///
     /// Dropping the future gives up its place, and loses no slot or token.
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire(&self) -> Acquire {
         Acquire {
             job: self.new_job(),
@@ -159,11 +162,13 @@ impl Limiter {
     /// assert!(slot.is_some());
     /// assert!(api.try_acquire().is_none());
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_acquire(&self) -> Option<Slot<'static>> {
         LimiterSlot::try_new(&self.0).map(Slot::of_limiter)
     }
 
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     fn new_job(&self) -> Job {
         Job::new(&self.0, QueueBound::Applies, None)
     }

@@ -3,6 +3,8 @@
 use alloc::sync::Arc;
 use core::fmt;
 
+use anysem_core::diagnostics::Trace;
+
 use super::feedback::Feedback;
 use super::scheduler::{Outcome, Permit, Progress, QueueBound};
 use super::shared::{ReadClock, Shared};
@@ -11,23 +13,34 @@ use super::{Limiter, demand::Demand};
 pub(crate) struct LimiterSlot {
     shared: Arc<Shared>,
     permit: Permit,
+    trace: Trace,
 }
 
 impl LimiterSlot {
     /// Takes over a running attempt whose job has not left.
-    pub(super) fn new(shared: Arc<Shared>, permit: Permit) -> Self {
-        Self { shared, permit }
+    pub(super) fn new(shared: Arc<Shared>, permit: Permit, trace: Trace) -> Self {
+        Self {
+            shared,
+            permit,
+            trace,
+        }
     }
 
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(super) fn try_new(shared: &Arc<Shared>) -> Option<Self> {
-        let mut slot = None;
+        let (mut slot, trace) = (None, Trace::here());
         shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
             let generation = state.enter();
             match state.submit(&Demand::new(), generation, QueueBound::NoWait, &mut None) {
-                Progress::Started(permit) => slot = Some(Self::new(Arc::clone(shared), permit)),
+                Progress::Started(permit) => {
+                    slot = Some(Self::new(Arc::clone(shared), permit, trace))
+                }
                 Progress::Refused(_) | Progress::Waiting { .. } => state.leave(None),
             }
         });
+        if let Some(slot) = &mut slot {
+            slot.trace.holding(&shared.resource, 1, None);
+        }
         slot
     }
 

@@ -3,6 +3,8 @@
 use core::fmt;
 use core::time::Duration;
 
+use anysem_core::diagnostics::Trace;
+
 use super::meter::Meter;
 use super::shared::{Arrival, Shared, State};
 use super::slices::InlineSlices;
@@ -69,6 +71,7 @@ impl<T> RateLimiter<T> {
         /// API.acquire().await;
         /// # }
         /// ```
+        #[cfg_attr(anysem_diagnostics, track_caller)]
         pub const fn new(timer: T, rate: Rate) -> Self {
             Self {
                 timer,
@@ -160,9 +163,13 @@ impl<T: Timer> RateLimiter<T> {
     /// }
     /// # }
     /// ```
-    pub async fn acquire(&self) {
-        let fits = self.acquire_many(1).await;
-        debug_assert!(fits.is_ok(), "every rate allows a cost of 1");
+    #[cfg_attr(anysem_diagnostics, track_caller)]
+    pub fn acquire(&self) -> impl Future<Output = ()> {
+        let trace = Trace::here();
+        async move {
+            let fits = self.take(1, trace).await;
+            debug_assert!(fits.is_ok(), "every rate allows a cost of 1");
+        }
     }
 
     /// Waits until the rate allows a start that costs `cost` tokens, and counts it. A cost of zero
@@ -195,11 +202,17 @@ impl<T: Timer> RateLimiter<T> {
     /// assert!(bytes.acquire_many(2_000_000).await.is_err());
     /// # }
     /// ```
-    pub async fn acquire_many(&self, cost: u32) -> Result<(), TooCostly> {
+    #[cfg_attr(anysem_diagnostics, track_caller)]
+    pub fn acquire_many(&self, cost: u32) -> impl Future<Output = Result<(), TooCostly>> {
+        self.take(cost, Trace::here())
+    }
+
+    /// Apart from its callers, because an `async fn` cannot learn its caller's line.
+    async fn take(&self, cost: u32, trace: Trace) -> Result<(), TooCostly> {
         if self.try_acquire_many(cost)? {
             return Ok(());
         }
-        Waiter::join(&self.shared, &self.timer, cost).await
+        Waiter::join(&self.shared, &self.timer, cost, trace).await
     }
 
     /// Counts one start and returns `true`, if the rate allows it now and nobody is waiting.

@@ -6,6 +6,7 @@
 use core::time::Duration;
 
 use anysem_core::Semaphore;
+use anysem_core::diagnostics::{Kind, Resource};
 
 use super::meter::Meter;
 use super::queue::{Count, Queue, Ticket, next_check};
@@ -35,6 +36,7 @@ pub(super) struct Shared {
     pub(super) first_changed: Semaphore,
     /// Wakes the waiters without a turn: the queue will end much sooner than they expected.
     pub(super) queue_shortened: Semaphore,
+    pub(super) resource: Resource,
 }
 
 /// What became of a caller that has not queued.
@@ -59,15 +61,17 @@ pub(super) enum Step {
 
 impl Shared {
     const_unless_loom! {
+        #[cfg_attr(anysem_diagnostics, track_caller)]
         pub(super) const fn new(rate: Rate) -> Self {
             Self {
                 state: Lock::new(State {
                     meter: Meter::new(rate),
                     queue: Queue::new(),
                 }),
-                turn: Semaphore::new(1),
-                first_changed: Semaphore::new(0),
-                queue_shortened: Semaphore::new(0),
+                turn: Semaphore::new(1).internal(),
+                first_changed: Semaphore::new(0).internal(),
+                queue_shortened: Semaphore::new(0).internal(),
+                resource: Resource::new(Kind::RateLimiter, usize::MAX),
             }
         }
     }

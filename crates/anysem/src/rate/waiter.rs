@@ -3,6 +3,7 @@
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
+use anysem_core::diagnostics::Trace;
 use anysem_core::{Acquire, SemaphorePermit};
 use pin_project_lite::pin_project;
 
@@ -27,6 +28,7 @@ pin_project! {
         sleep: Option<S>,
         sleep_ends_at: Nanos,
         started_at: Option<Nanos>,
+        trace: Trace,
     }
 
     impl<T, S> PinnedDrop for Waiter<'_, T, S> {
@@ -37,7 +39,7 @@ pin_project! {
 }
 
 impl<'a, T, S> Waiter<'a, T, S> {
-    pub(super) fn join(shared: &'a Shared, timer: &'a T, cost: u32) -> Self {
+    pub(super) fn join(shared: &'a Shared, timer: &'a T, cost: u32, trace: Trace) -> Self {
         let turn_is_free = shared.turn_is_free();
         Self {
             shared,
@@ -49,6 +51,7 @@ impl<'a, T, S> Waiter<'a, T, S> {
             sleep: None,
             sleep_ends_at: NEVER,
             started_at: None,
+            trace,
         }
     }
 
@@ -123,6 +126,14 @@ impl<T: Timer<Sleep = S>, S: Future> Future for Waiter<'_, T, S> {
     type Output = Result<(), TooCostly>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.as_mut().project();
+        // It is woken for much besides its turn, so no wake is noted as a grant.
+        _ = (this.trace).waiting(
+            &this.shared.resource,
+            this.ticket.cost as usize,
+            0,
+            cx.waker(),
+        );
         loop {
             let turn_came = self.as_mut().poll_turn(cx);
             let changed = self.as_mut().poll_listener(cx);

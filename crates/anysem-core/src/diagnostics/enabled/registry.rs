@@ -29,15 +29,13 @@ pub(super) struct Status {
     pub(super) closed: bool,
     /// Where the permit that was forgotten last had been taken.
     pub(super) forgotten_at: Option<Site>,
-    /// When a permit was last taken, returned or added.
-    pub(super) last_progress: Instant,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
     Holding,
     Waiting,
-    /// Woken, which only a grant does, and not polled since.
+    /// Woken for its turn, and not polled since.
     Granted,
 }
 

@@ -3,7 +3,6 @@
 use alloc::sync::Arc;
 use core::panic::Location;
 use std::sync::{Mutex, OnceLock};
-use std::time::Instant;
 
 use super::registry::{Site, Status, lock};
 use crate::diagnostics::Kind;
@@ -35,12 +34,14 @@ impl Resource {
         self.kind = kind;
     }
 
+    /// Makes a resource that has not been used yet stand for a part of `whole`.
+    pub fn set_part_of(&mut self, whole: &Self, kind: Kind) {
+        (self.kind, self.made_at) = (kind, whole.made_at);
+    }
+
     /// Notes that `permits` more exist.
     pub fn add(&self, permits: usize) {
-        self.update(|status| {
-            status.total = status.total.saturating_add_unsigned(permits);
-            status.last_progress = Instant::now();
-        });
+        self.update(|status| status.total = status.total.saturating_add_unsigned(permits));
     }
 
     /// Notes that `permits` fewer exist.
@@ -78,7 +79,6 @@ impl Resource {
             paused: false,
             closed: false,
             forgotten_at: None,
-            last_progress: Instant::now(),
         };
         (self.kind != Kind::Internal).then(|| self.status.get_or_init(|| Arc::new(new().into())))
     }

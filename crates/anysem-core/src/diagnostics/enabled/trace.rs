@@ -93,9 +93,6 @@ impl Trace {
             inside: (JOBS.try_with(|jobs| jobs.borrow().clone())).unwrap_or_default(),
             is_job: false,
         };
-        if state == State::Holding {
-            lock(status).last_progress = new.since;
-        }
         let mut registry = registry();
         match self.id.and_then(|id| registry.records.get_mut(&id)) {
             // Polled again: it keeps its place and its age.
@@ -109,11 +106,11 @@ impl Trace {
     }
 
     /// Polls the job that this holder runs, so that what the job waits for is known as its own.
-    pub fn run_job<R>(&self, poll: impl FnOnce() -> R) -> R {
+    pub fn run_job<R>(&self, waker: &Waker, poll: impl FnOnce() -> R) -> R {
         let Some(id) = self.id else {
             return poll();
         };
-        self.update(|record| record.is_job = true);
+        self.update(|record| (record.is_job, record.owner) = (true, owner(Some(waker))));
         _ = JOBS.try_with(|jobs| jobs.borrow_mut().push(id));
         let _leave = Finally(|| _ = JOBS.try_with(|jobs| jobs.borrow_mut().pop()));
         poll()
@@ -129,9 +126,7 @@ impl Trace {
 
     /// Removes the record.
     pub fn clear(&mut self) {
-        if let Some(record) = self.remove().filter(|it| it.state == State::Holding) {
-            lock(&record.resource).last_progress = Instant::now();
-        }
+        self.remove();
     }
 
     /// Removes the record of a holder whose permits cease to exist.
