@@ -3,13 +3,30 @@
 use std::fmt;
 
 /// Why a call failed or a lease was lost. It never holds a password.
+///
+/// # Examples
+///
+/// ## Tell a lost lease from an outage
+///
+/// ```no_run
+/// use anysem_redis::{ErrorKind, Semaphore};
+///
+/// async fn export(exports: &Semaphore) {
+///     match exports.run(async { println!("exporting") }).await {
+///         Ok(()) => {}
+///         Err(error) if error.is_lease_lost() => eprintln!("stopped half way: {error}"),
+///         Err(error) if error.kind() == ErrorKind::Unreachable => eprintln!("try later: {error}"),
+///         Err(error) => eprintln!("not started: {error}"),
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
 }
 
-/// The kinds of [`Error`].
+/// The kinds of [`Error`], whose page has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -17,7 +34,8 @@ pub enum ErrorKind {
     InvalidInput,
     /// The server gave no usable answer within the [timeout](crate::Builder::timeout).
     Unreachable,
-    /// The server refused the call: a wrong password, a missing permission, no memory left.
+    /// The server refused the call: a wrong password, a missing permission, no memory left. Or the
+    /// server is too old.
     Rejected,
     /// The name is in use with another limit or rate.
     Mismatch,
@@ -27,10 +45,17 @@ pub enum ErrorKind {
     TooHeavy,
     /// The request costs more than the rate allows in a whole period.
     TooCostly,
-    /// The lease was not renewed in time: the server was out of reach or this process stood still.
+    /// The lease was not renewed in time, because the server was out of reach, it refused writes,
+    /// or this process was paused. The message says which.
     LeaseExpired,
-    /// The server no longer has the lease, as after a restart, a flush or a failover.
+    /// The server no longer has the lease, as after a restart, a flush or a failover. Or
+    /// [`Client::shutdown`](crate::Client::shutdown) has returned it.
     LeaseRevoked,
+    /// The client was [shut down](crate::Client::shutdown), or the runtime on which the name was
+    /// opened has shut down.
+    Closed,
+    /// Too few [replicas](crate::Builder::wait_for_replicas) confirmed a grant within the timeout.
+    Unconfirmed,
 }
 
 impl Error {
@@ -39,14 +64,21 @@ impl Error {
         Self { kind, message }
     }
 
-    pub(crate) fn lease_expired() -> Self {
-        let message = "the lease was lost: it could not be renewed in time";
+    /// `cause` is why the last renewal failed, if one did.
+    pub(crate) fn lease_expired(cause: Option<&str>) -> Self {
+        let cause = cause.unwrap_or("this process was paused, or a reply was still on its way");
+        let message = format!("the lease was lost: it could not be renewed in time: {cause}");
         Self::new(ErrorKind::LeaseExpired, message)
     }
 
     pub(crate) fn lease_revoked() -> Self {
         let message = "the lease was lost: the server no longer has it";
         Self::new(ErrorKind::LeaseRevoked, message)
+    }
+
+    pub(crate) fn runtime_gone(what: &str) -> Self {
+        let message = format!("the runtime that opened {what} has shut down: open it again");
+        Self::new(ErrorKind::Closed, message)
     }
 
     /// What went wrong, for a program to match on.

@@ -1,5 +1,5 @@
 //! What is stored on the server and sent through it. Releases that run side by side must agree on
-//! all of it, so a change here or in the scripts needs a new layout version.
+//! all of it, so a change that an older release would misread needs a new layout version.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -14,24 +14,24 @@ pub(crate) struct Script {
     pub(crate) hash: String,
     /// Puts a stored setting into words.
     pub(crate) describe: fn(&str) -> String,
-    /// What its refusal of a request that can never fit is called.
-    pub(crate) never_fits: ErrorKind,
+    /// The error for a request that can never fit.
+    pub(crate) too_large: ErrorKind,
     key_suffixes: &'static [&'static str],
 }
 
 macro_rules! script {
-    ($rule:literal, $key_suffixes:expr, $describe:expr, $never_fits:expr) => {
+    ($policy:literal, $key_suffixes:expr, $describe:expr, $too_large:expr) => {
         LazyLock::new(|| {
             let source = concat!(
                 include_str!("scripts/prelude.lua"),
-                include_str!($rule),
-                include_str!("scripts/line.lua"),
+                include_str!($policy),
+                include_str!("scripts/queue.lua"),
             );
             Script {
                 source,
                 hash: redis::Script::new(source).get_hash().to_owned(),
                 describe: $describe,
-                never_fits: $never_fits,
+                too_large: $too_large,
                 key_suffixes: $key_suffixes,
             }
         })
@@ -54,19 +54,32 @@ pub(crate) static RATE: LazyLock<Script> = script!(
 
 /// The code of the scripts' error for keys of another layout version.
 pub(crate) const UNKNOWN_LAYOUT: &str = "ANYSEMLAYOUT";
+/// The code of their error for a call that a later one from the same client has overtaken.
+pub(crate) const SUPERSEDED: &str = "ANYSEMSUPERSEDED";
+
+pub(crate) fn check_prefix(prefix: &str) -> Result<(), Error> {
+    // A brace would take the place of the name's hash tag.
+    if prefix.contains(['{', '}']) {
+        let message = format!("the key prefix {prefix:?} must not contain a brace");
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    }
+    Ok(())
+}
+
+/// The part of a name's keys that decides their hash slot.
+pub(crate) fn hash_tag(name: &str) -> Result<String, Error> {
+    // A Cluster ignores an empty hash tag, and ends a tag at the first closing brace.
+    if name.is_empty() {
+        return Err(Error::new(ErrorKind::InvalidInput, "the name is empty"));
+    }
+    let escaped = name.replace('%', "%25");
+    Ok(escaped.replace('{', "%7B").replace('}', "%7D"))
+}
 
 impl Script {
-    pub(crate) fn keys(&self, name: &str) -> Result<Vec<String>, Error> {
-        // A Cluster ignores an empty hash tag, and ends a tag at the first closing brace.
-        if name.is_empty() {
-            return Err(Error::new(ErrorKind::InvalidInput, "the name is empty"));
-        }
-        let tag = name
-            .replace('%', "%25")
-            .replace('{', "%7B")
-            .replace('}', "%7D");
-        let key = |suffix| format!("anysem:{{{tag}}}:{suffix}");
-        Ok(self.key_suffixes.iter().map(key).collect())
+    pub(crate) fn keys(&self, prefix: &str, hash_tag: &str) -> Vec<String> {
+        let key = |suffix| format!("{prefix}anysem:{{{hash_tag}}}:{suffix}");
+        self.key_suffixes.iter().map(key).collect()
     }
 }
 
@@ -82,6 +95,9 @@ pub(crate) fn encode_limit(limit: usize) -> Result<String, Error> {
 
 pub(crate) fn encode_rate(rate: Rate) -> String {
     let nanos = rate.period().as_nanos();
+    if rate.is_unpaced() {
+        return format!("{} {nanos} unpaced", rate.tokens());
+    }
     format!("{} {nanos} {}", rate.tokens(), rate.burst_size())
 }
 
@@ -91,29 +107,37 @@ fn describe_rate(setting: &str) -> String {
         [tokens, nanos, burst] => {
             format!("a rate of {tokens} in {} s (burst {burst})", nanos / 1e9)
         }
+        [tokens, nanos] if setting.ends_with(" unpaced") => {
+            format!("a rate of {tokens} in {} s (unpaced)", nanos / 1e9)
+        }
         _ => format!("the rate {setting:?}"),
     }
 }
 
-/// The channel on which the scripts tell a client about its tickets.
-pub(crate) fn channel(client: &str) -> String {
-    format!("anysem:wake:{client}")
+/// The channel on which the scripts tell a client about its requests.
+pub(crate) fn channel(prefix: &str, client: &str) -> String {
+    format!("{prefix}anysem:wake:{client}")
 }
 
-pub(crate) fn ticket_id(client: &str, line: u64, ticket: u64) -> String {
-    format!("{client}:{line}.{ticket}")
+/// The field in which the scripts record which of a client's calls are out of date.
+pub(crate) fn client_field(client: &str) -> String {
+    format!("seen:{client}")
 }
 
-/// What the server says of a ticket.
+pub(crate) fn request_id(client: &str, resource: u64, request: u64) -> String {
+    format!("{client}:{resource}.{request}")
+}
+
+/// What the server says of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum Status {
     Granted { token: u64 },
     Queued,
     Gone,
     TooHeavy,
 }
 
-impl Verdict {
+impl Status {
     pub(crate) fn parse(word: &str) -> Option<Self> {
         Some(match word {
             "0" => Self::Queued,
@@ -127,23 +151,23 @@ impl Verdict {
 }
 
 /// A message on a client's channel.
-pub(crate) struct Notice {
-    pub(crate) line: u64,
-    pub(crate) ticket: u64,
-    pub(crate) verdict: Verdict,
-    /// How long until a queued ticket can be served.
+pub(crate) struct WakeUp {
+    pub(crate) resource: u64,
+    pub(crate) request: u64,
+    pub(crate) status: Status,
+    /// How long until a queued request can be served.
     pub(crate) wait: Duration,
 }
 
-impl Notice {
+impl WakeUp {
     pub(crate) fn parse(message: &str) -> Option<Self> {
         let mut words = message.split(' ');
         let (_client, numbers) = words.next()?.split_once(':')?;
-        let (line, ticket) = numbers.split_once('.')?;
+        let (resource, request) = numbers.split_once('.')?;
         Some(Self {
-            line: line.parse().ok()?,
-            ticket: ticket.parse().ok()?,
-            verdict: Verdict::parse(words.next()?)?,
+            resource: resource.parse().ok()?,
+            request: request.parse().ok()?,
+            status: Status::parse(words.next()?)?,
             wait: Duration::from_micros(words.next()?.parse().ok()?),
         })
     }

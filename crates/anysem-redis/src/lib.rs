@@ -3,26 +3,37 @@
 #![cfg(any(feature = "tokio", feature = "smol"))]
 #![forbid(unsafe_code)]
 
+// From the public types down to the network. Each module uses only those listed after it:
+//
+//   builder, client, semaphore, rate, permit    the public types
+//   lease                                       one request, queued or granted
+//   handle, background                          an opened name, and the task that renews its leases
+//   resource                                    the calls to a name's script
+//   connection                                  finds the right server, reconnects and retries
+//   registry, lease_table, release_queue        what this process knows of its requests
+//   layout, and scripts/                        what is stored on the server
 mod alarm;
-mod board;
+mod background;
+mod builder;
 mod client;
+mod connection;
 mod error;
+mod events;
 mod handle;
-mod keeper;
 mod layout;
-mod line;
-mod link;
-mod listener;
-mod outbox;
+mod lease;
+mod lease_table;
 mod permit;
 mod rate;
-mod router;
+mod registry;
+mod release_queue;
+mod resource;
 mod runtime;
 mod semaphore;
-mod server;
-mod ticket;
+mod timing;
 
-pub use client::{Builder, Client};
+pub use builder::Builder;
+pub use client::Client;
 pub use error::{Error, ErrorKind};
 pub use permit::Permit;
 pub use rate::RateLimiter;

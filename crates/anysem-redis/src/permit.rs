@@ -1,4 +1,4 @@
-//! A leased share of a semaphore.
+//! Permits, leased from the server.
 
 use std::fmt;
 use std::future::poll_fn;
@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::task::Poll;
 
 use crate::error::Error;
-use crate::ticket::Ticket;
+use crate::lease::Lease;
 
 /// Permits of a [`Semaphore`](crate::Semaphore), leased from the server.
 ///
@@ -15,17 +15,34 @@ use crate::ticket::Ticket;
 /// permits may stay taken until the lease runs out.
 ///
 /// Unlike a local permit, this one can be [lost](Self::lost) while it is held.
+///
+/// # Examples
+///
+/// ## Rebuild an index alone, and fence off a holder that was paused
+///
+/// ```no_run
+/// use anysem_redis::{Error, Semaphore};
+///
+/// /// The index refuses writes whose token is lower than the highest that it has seen.
+/// async fn rebuild_index(fencing_token: u64) {}
+///
+/// async fn rebuild_alone(lock: &Semaphore) -> Result<(), Error> {
+///     let permit = lock.acquire().await?;
+///     let token = permit.token();
+///     permit.run(rebuild_index(token)).await
+/// }
+/// ```
 #[must_use = "the permits are released when this is dropped"]
 pub struct Permit {
-    ticket: Ticket,
+    lease: Lease,
     token: u64,
     weight: u32,
 }
 
 impl Permit {
-    pub(crate) fn new((ticket, token): (Ticket, u64), weight: u32) -> Self {
+    pub(crate) fn new((lease, token): (Lease, u64), weight: u32) -> Self {
         Self {
-            ticket,
+            lease,
             token,
             weight,
         }
@@ -48,7 +65,7 @@ impl Permit {
     /// Whether the lease is known to be lost. It asks nothing of the server, and once it is true
     /// it stays true.
     pub fn is_lost(&self) -> bool {
-        self.ticket.loss().is_some()
+        self.lease.loss().is_some()
     }
 
     /// Waits until the lease is lost, and says why: [`LeaseExpired`] or [`LeaseRevoked`].
@@ -62,11 +79,27 @@ impl Permit {
     ///
     /// [`LeaseExpired`]: crate::ErrorKind::LeaseExpired
     /// [`LeaseRevoked`]: crate::ErrorKind::LeaseRevoked
+    ///
+    /// # Examples
+    ///
+    /// ## Lead until the lease is lost
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Error, Semaphore};
+    ///
+    /// async fn lead(leadership: &Semaphore) -> Result<(), Error> {
+    ///     let permit = leadership.acquire().await?;
+    ///     println!("this process leads");
+    ///     let cause = permit.lost().await;
+    ///     println!("it no longer does: {cause}");
+    ///     Ok(())
+    /// }
+    /// ```
     pub async fn lost(&self) -> Error {
-        self.ticket.lost().await
+        self.lease.lost().await
     }
 
-    /// Runs `job` while the lease lasts, then releases the permits.
+    /// Runs `job` while the lease lasts, then releases the permits. [`Permit`] has an example.
     ///
     /// # Errors
     ///
@@ -80,7 +113,7 @@ impl Permit {
     pub async fn run<F: Future>(self, job: F) -> Result<F::Output, Error> {
         let output = {
             let (mut job, mut lost) = (pin!(job), pin!(self.lost()));
-            poll_fn(|cx| match (lost.as_mut().poll(cx), self.ticket.loss()) {
+            poll_fn(|cx| match (lost.as_mut().poll(cx), self.lease.loss()) {
                 // After a pause the job may be woken before the lease's timer has fired.
                 (Poll::Ready(loss), _) | (_, Some(loss)) => Poll::Ready(Err(loss)),
                 (Poll::Pending, None) => job.as_mut().poll(cx).map(Ok),
@@ -94,24 +127,27 @@ impl Permit {
     }
 
     /// Returns the permits and waits for the server to confirm it.
+    /// [`Semaphore`](crate::Semaphore) has an example.
     ///
     /// # Errors
     ///
-    /// If [the lease had been lost](Error::is_lease_lost); whoever holds the permits now keeps
-    /// them. Or if the call fails; the permits then come back within one lease.
+    /// - If [the lease had been lost](Error::is_lease_lost). Whoever holds the permits now keeps
+    ///   them.
+    /// - Those of [every call](crate::Semaphore#errors). The release is then tried again in the
+    ///   background, and the permits come back within one lease.
     ///
     /// # Cancel safety
     ///
     /// Dropping the future is like dropping the permit.
     pub async fn release(self) -> Result<(), Error> {
-        self.ticket.release().await
+        self.lease.release().await
     }
 }
 
 impl fmt::Debug for Permit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Permit")
-            .field("name", &self.ticket.handle.line.name)
+            .field("name", &self.lease.handle.name())
             .field("permits", &self.weight)
             .field("token", &self.token)
             .field("lost", &self.is_lost())

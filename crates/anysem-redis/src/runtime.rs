@@ -39,10 +39,37 @@ impl dyn Runtime {
         deadline: Duration,
         future: F,
     ) -> Option<F::Output> {
-        let sleep = self.sleep(deadline.saturating_sub(self.now()));
-        match select(pin!(future), sleep).await {
+        self.within(deadline.saturating_sub(self.now()), future)
+            .await
+    }
+
+    /// The future's output, or `None` if `limit` passes first.
+    pub(crate) async fn within<F: Future>(&self, limit: Duration, future: F) -> Option<F::Output> {
+        match select(pin!(future), self.sleep(limit)).await {
             Either::Left((output, _)) => Some(output),
             Either::Right(_) => None,
+        }
+    }
+}
+
+/// Runs a closure if it is dropped without being cancelled. A background task holds one to notice
+/// that its runtime has shut down.
+pub(crate) struct OnDrop<F: FnOnce()>(Option<F>);
+
+impl<F: FnOnce()> OnDrop<F> {
+    pub(crate) fn new(action: F) -> Self {
+        Self(Some(action))
+    }
+
+    pub(crate) fn cancel(mut self) {
+        self.0 = None;
+    }
+}
+
+impl<F: FnOnce()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        if let Some(action) = self.0.take() {
+            action();
         }
     }
 }

@@ -4,24 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::error::Error;
+#[cfg(doc)]
+use crate::error::ErrorKind;
 use crate::handle::Handle;
 use crate::layout::encode_limit;
-use crate::line::Operation;
+use crate::lease::Lease;
 use crate::permit::Permit;
 
 /// A weighted semaphore that every process with the same server and name shares.
 ///
 /// [`Client::semaphore`](crate::Client::semaphore) opens one. Clones are cheap.
-///
-/// ```no_run
-/// # async fn demo(client: anysem_redis::Client) -> Result<(), anysem_redis::Error> {
-/// let uploads = client.semaphore("uploads", 8).await?;
-///
-/// let permit = uploads.acquire_many(3).await?;
-/// assert!(uploads.counts().await?.held() >= 3);
-/// permit.release().await?;
-/// # Ok(()) }
-/// ```
 ///
 /// # Fairness
 ///
@@ -31,15 +23,42 @@ use crate::permit::Permit;
 ///
 /// # Errors
 ///
-/// Besides what each method lists, any call may fail as [`Unreachable`](crate::ErrorKind::Unreachable),
-/// [`Rejected`](crate::ErrorKind::Rejected) or [`UnknownLayout`](crate::ErrorKind::UnknownLayout).
+/// Besides what each method lists, any call may fail as [`Unreachable`](ErrorKind::Unreachable),
+/// [`Rejected`](ErrorKind::Rejected), [`UnknownLayout`](ErrorKind::UnknownLayout) or
+/// [`Closed`](ErrorKind::Closed). If the client [waits for replicas], an acquire may also fail as
+/// [`Unconfirmed`](ErrorKind::Unconfirmed), and a `try_acquire` with a lease that it lost meanwhile.
+///
+/// [waits for replicas]: crate::Builder::wait_for_replicas
+///
+/// # Examples
+///
+/// ## Allow eight uploads at a time, across all processes
+///
+/// ```no_run
+/// use anysem_redis::{Client, Error};
+///
+/// async fn upload(client: &Client) -> Result<(), Error> {
+///     let uploads = client.semaphore("uploads", 8).await?;
+///     let permit = uploads.acquire().await?;
+///     println!("uploading");
+///     permit.release().await
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Semaphore {
     pub(crate) handle: Arc<Handle>,
 }
 
 impl Semaphore {
-    /// Waits for one permit. See [`acquire_many`](Self::acquire_many).
+    /// Waits for one permit, for as long as the server can be reached. [`Semaphore`] has an example.
+    ///
+    /// # Errors
+    ///
+    /// Those of [every call](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place, and the permit if it was granted.
     pub async fn acquire(&self) -> Result<Permit, Error> {
         self.acquire_many(1).await
     }
@@ -48,34 +67,70 @@ impl Semaphore {
     ///
     /// # Errors
     ///
-    /// [`TooHeavy`](crate::ErrorKind::TooHeavy) if `n` is above the limit, on arrival or on reaching the
+    /// [`TooHeavy`](ErrorKind::TooHeavy) if `n` is above the limit, on arrival or on reaching the
     /// head of the queue.
     ///
     /// # Cancel safety
     ///
     /// Dropping the future gives up its place, and any permits that it was granted.
+    ///
+    /// # Examples
+    ///
+    /// ## Count a large export as several small ones
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Error, Semaphore};
+    ///
+    /// async fn export(memory: &Semaphore, gigabytes: u32) -> Result<(), Error> {
+    ///     let permit = memory.acquire_many(gigabytes).await?;
+    ///     permit.run(async { println!("exporting") }).await
+    /// }
+    /// ```
     pub async fn acquire_many(&self, n: u32) -> Result<Permit, Error> {
-        Ok(Permit::new(self.handle.acquire(n).await?, n))
+        Ok(Permit::new(Lease::acquire(&self.handle, n).await?, n))
     }
 
-    /// Takes one permit if it is free. See [`try_acquire_many`](Self::try_acquire_many).
+    /// Takes one permit, or gives `None` if none is free or somebody is queued.
+    ///
+    /// # Errors
+    ///
+    /// Those of [every call](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future returns the permit if it was granted.
+    ///
+    /// # Examples
+    ///
+    /// ## Skip a job that another process is running
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Error, Semaphore};
+    ///
+    /// async fn clean_up(lock: &Semaphore) -> Result<(), Error> {
+    ///     match lock.try_acquire().await? {
+    ///         Some(permit) => permit.run(async { println!("cleaning up") }).await,
+    ///         None => Ok(()),
+    ///     }
+    /// }
+    /// ```
     pub async fn try_acquire(&self) -> Result<Option<Permit>, Error> {
         self.try_acquire_many(1).await
     }
 
-    /// Takes `n` permits, or gives `None` if they are short or somebody is queued.
+    /// Takes `n` permits, or gives `None` if too few are free or somebody is queued.
     ///
     /// Permits that were dropped from this semaphore or its clones are returned first.
     ///
     /// # Errors
     ///
-    /// [`TooHeavy`](crate::ErrorKind::TooHeavy) if `n` is above the limit.
+    /// [`TooHeavy`](ErrorKind::TooHeavy) if `n` is above the limit.
     ///
     /// # Cancel safety
     ///
     /// Dropping the future returns any permits that it was granted.
     pub async fn try_acquire_many(&self, n: u32) -> Result<Option<Permit>, Error> {
-        let grant = self.handle.try_acquire(n).await?;
+        let grant = Lease::try_acquire(&self.handle, n).await?;
         Ok(grant.map(|grant| Permit::new(grant, n)))
     }
 
@@ -87,32 +142,51 @@ impl Semaphore {
     /// # Errors
     ///
     /// If the acquire fails, the job never starts. If [the lease is lost](Error::is_lease_lost),
-    /// the job is dropped where it stands.
+    /// the job is dropped and not polled again.
     ///
     /// # Cancel safety
     ///
     /// Dropping the future drops the job and gives up its place or its permit.
+    ///
+    /// # Examples
+    ///
+    /// ## Stop a job if its permit is lost
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Error, Semaphore};
+    ///
+    /// async fn render(renderers: &Semaphore) -> Result<String, Error> {
+    ///     renderers.run(async { String::from("a page") }).await
+    /// }
+    /// ```
     pub async fn run<F: Future>(&self, job: F) -> Result<F::Output, Error> {
         self.acquire().await?.run(job).await
     }
 
     /// Changes the limit for every process. Holders keep their permits: after a cut, nobody is
     /// served until enough have returned.
+    /// [`Client::adopt_semaphore`](crate::Client::adopt_semaphore) has an example.
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `limit` is 0 or above [`u32::MAX`].
+    /// [`InvalidInput`](ErrorKind::InvalidInput) if `limit` is 0 or above [`u32::MAX`].
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped or fails, the limit may have been changed or not.
     pub async fn set_limit(&self, limit: usize) -> Result<(), Error> {
-        let setting = encode_limit(limit)?;
-        self.handle.call(Operation::Set(&setting)).await?;
-        Ok(())
+        self.handle.set(&encode_limit(limit)?).await
     }
 
-    /// The limit and its use across all processes, at one instant.
+    /// The limit and its use across all processes, at one instant. [`Counts`] has an example.
     ///
     /// Permits that were dropped from this semaphore or its clones are returned first.
+    ///
+    /// # Errors
+    ///
+    /// Those of [every call](Self#errors).
     pub async fn counts(&self) -> Result<Counts, Error> {
-        let reply = self.handle.call(Operation::CHECK).await?;
+        let reply = self.handle.check().await?;
         Ok(Counts {
             limit: reply.capacity,
             held: reply.held,
@@ -123,12 +197,26 @@ impl Semaphore {
 
 impl fmt::Debug for Semaphore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = &self.handle.line.name;
+        let name = &self.handle.name();
         f.debug_tuple("Semaphore").field(name).finish()
     }
 }
 
 /// What [`Semaphore::counts`] saw.
+///
+/// # Examples
+///
+/// ## Report how busy a limit is
+///
+/// ```no_run
+/// use anysem_redis::{Error, Semaphore};
+///
+/// async fn report(uploads: &Semaphore) -> Result<(), Error> {
+///     let counts = uploads.counts().await?;
+///     println!("{} of {} in use, {} waiting", counts.held(), counts.limit(), counts.queued());
+///     Ok(())
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Counts {
     limit: usize,

@@ -1,4 +1,4 @@
--- A script is this file, then a rule, then line.lua.
+-- A script is this file, then a policy (semaphore.lua or rate.lua), then queue.lua.
 
 local call = redis.call
 
@@ -11,10 +11,11 @@ local now = time[1] * 1000000 + time[2]
 local format = string.format
 local function int(number) return format(number < 2 ^ 31 and '%d' or '%.0f', number) end
 
--- What a rule fills in:
---   configure(setting)          sets `capacity`, the most that one ticket may ask for
+-- What a policy fills in:
+--   configure(setting)          sets `capacity`, the most that one request may ask for, and
+--                               may set `version`, if the setting needs another layout version
 --   take(weight, held, waited)  true, or false and, if time alone will help, how long to wait
 --   memory()                    for how much longer past grants matter
---   save(expires)               writes what the rule keeps for itself
-local rule = {}
+--   save(expires)               writes what the policy keeps for itself
+local policy = {}
 

@@ -1,6 +1,7 @@
--- The rule of a rate limiter: the pace and the window of anysem's `Rate`. Its setting is
--- "tokens period-in-ns burst". Times are in microseconds, and all but `last_start` and the log's
--- count from now, because a Lua number has no room for both a date and a fraction.
+-- The policy of a rate limiter: the pace and the window of anysem's `Rate`. Its setting is
+-- "tokens period-in-ns burst", or "tokens period-in-ns unpaced" for the window alone. Times are in
+-- microseconds, and all but `last_start` and the log's count from now, because a Lua number has no
+-- room for both a date and a fraction.
 
 local MAX_CATCH_UP = 100000
 -- A century is as good as for ever, and keeps every sum exact.
@@ -12,11 +13,18 @@ local SLICES = 1024
 local log = KEYS[4]
 local period, per_token, burst
 local last_start, missing, lateness, spent
+-- The entries at the front of the log that have left the window. They are removed last, because a
+-- script cannot touch a key that it has emptied while the key's slot is being migrated.
+local outdated = 0
 
-function rule.configure(setting)
-  local tokens, nanos, size = string.match(setting, '^(%d+) (%d+) (%d+)$')
+-- Version 1 would pace such a rate, so it is stored under a version that older clients refuse.
+policy.other_version = '1+unpaced'
+
+function policy.configure(setting)
+  local tokens, nanos, size = string.match(setting, '^(%d+) (%d+) (%w+)$')
   period, burst = math.min(nanos / 1000, FOREVER), tonumber(size)
-  per_token, rule.capacity = period / tokens, tokens + burst - 1
+  per_token, policy.capacity = period / tokens, tokens + (burst or 1) - 1
+  if not burst then policy.version = policy.other_version end
 
   local own = call('HMGET', KEYS[1], 'last_start', 'missing', 'lateness', 'spent')
   last_start, missing = tonumber(own[1] or 0), tonumber(own[2] or 0)
@@ -39,15 +47,14 @@ end
 local function window_down_to(room)
   local due = -math.huge
   while spent > 0 do
-    local start, cost = parse(call('LINDEX', log, '0'))
+    local start, cost = parse(call('LINDEX', log, int(outdated)))
     if start - now + period > 0 then break end
     if spent > room then due = start - now + period end
-    call('LPOP', log)
-    spent = spent - cost
+    outdated, spent = outdated + 1, spent - cost
   end
   local excess = spent - room
   if excess <= 0 then return due end
-  for _, entry in ipairs(call('LRANGE', log, '0', int(excess - 1))) do
+  for _, entry in ipairs(call('LRANGE', log, int(outdated), int(outdated + excess - 1))) do
     local start, cost = parse(entry)
     excess = excess - cost
     if excess <= 0 then return start - now + period end
@@ -65,14 +72,17 @@ local function record(cost)
   last_start, spent = now, spent + cost
 end
 
-function rule.take(cost, _, waited)
+function policy.take(cost, _, waited)
   local full_at = bucket_full_at()
-  local paced = full_at - math.max(burst - cost, 0) * per_token
-  local due = math.max(paced, window_down_to(rule.capacity - cost))
+  local paced = burst and full_at - math.max(burst - cost, 0) * per_token or -math.huge
+  local due = math.max(paced, window_down_to(policy.capacity - cost))
   if due > 0 then return false, math.min(math.ceil(due), FOREVER) end
 
-  -- Time that a waiter lost to its timer and the network is made up for. A rest is not.
-  if waited then
+  if not burst then
+    -- The bucket only matters if a paced rate is set later.
+    full_at, lateness = 0, 0
+  elseif waited then
+    -- Time that a waiter lost to its timer and the network is made up for. Idle time is not.
     full_at = math.max(full_at, due, -MAX_CATCH_UP)
     lateness = math.max(-full_at, 0)
   elseif -full_at > lateness then
@@ -83,13 +93,14 @@ function rule.take(cost, _, waited)
   return true
 end
 
-function rule.memory()
+function policy.memory()
   return math.min(math.max(last_start - now + period, bucket_full_at(), 0), FOREVER)
 end
 
-function rule.save(expires)
+function policy.save(expires)
   call('HSET', KEYS[1], 'last_start', int(last_start), 'missing', format('%.17g', missing),
     'lateness', int(lateness), 'spent', int(spent))
   call('PEXPIREAT', log, expires)
+  if outdated > 0 then call('LPOP', log, int(outdated)) end
 end
 

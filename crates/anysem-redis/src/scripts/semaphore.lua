@@ -1,10 +1,10 @@
--- The rule of a semaphore. Its setting is the limit.
+-- The policy of a semaphore. Its setting is the limit.
 
-function rule.configure(setting) rule.capacity = tonumber(setting) end
+function policy.configure(setting) policy.capacity = tonumber(setting) end
 
-function rule.take(weight, held) return held + weight <= rule.capacity end
+function policy.take(weight, held) return held + weight <= policy.capacity end
 
-function rule.memory() return 0 end
+function policy.memory() return 0 end
 
-function rule.save() end
+function policy.save() end
 

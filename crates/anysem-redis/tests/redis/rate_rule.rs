@@ -15,7 +15,7 @@ const SCRIPT: &str = concat!(
     include_str!("../../src/scripts/prelude.lua"),
     "now = tonumber(table.remove(ARGV))\n",
     include_str!("../../src/scripts/rate.lua"),
-    include_str!("../../src/scripts/line.lua"),
+    include_str!("../../src/scripts/queue.lua"),
 );
 /// In the year 2096, so that the real clock expires no key.
 const EPOCH: u64 = 4_000_000_000_000_000;
@@ -24,7 +24,7 @@ struct Shared {
     connection: redis::Connection,
     script: redis::Script,
     rate: Rate,
-    tickets: u32,
+    requests: u32,
 }
 
 impl Shared {
@@ -35,11 +35,11 @@ impl Shared {
             connection: client.get_connection().unwrap(),
             script: redis::Script::new(SCRIPT),
             rate,
-            tickets: 0,
+            requests: 0,
         }
     }
 
-    /// Gives the number of waiters and the verdicts.
+    /// Gives the number of waiters and the statuses.
     fn call(&mut self, micros: u64, operation: &str, operands: &[String]) -> (u32, Vec<i64>) {
         let rate = self.rate;
         let setting = format!(
@@ -49,7 +49,8 @@ impl Shared {
             rate.burst_size()
         );
         let mut call = self.script.key(&["state", "leases", "queue", "log"]);
-        call.arg((operation, setting, 86_400_000, operands, EPOCH + micros));
+        call.arg((operation, setting, 86_400_000, "seen:test", 0));
+        call.arg((operands, EPOCH + micros));
         let reply: String = call.invoke(&mut self.connection).unwrap();
         let numbers = reply.split_once('|').unwrap().1.split(' ');
         let numbers: Vec<i64> = numbers.map(|word| word.parse().unwrap()).collect();
@@ -57,8 +58,8 @@ impl Shared {
     }
 
     fn enter(&mut self, micros: u64, operation: &str, cost: u32) -> bool {
-        self.tickets += 1;
-        let operands = [format!("test:{}", self.tickets), cost.to_string()];
+        self.requests += 1;
+        let operands = [format!("test:{}", self.requests), cost.to_string()];
         self.call(micros, operation, &operands).1[0] > 0
     }
 }

@@ -1,0 +1,107 @@
+//! One server, a Cluster or a primary under Sentinel, behind one interface.
+
+use std::sync::Arc;
+
+use redis::{ConnectionInfo, RedisResult};
+
+use super::address::{self, Address, bad_url, parse_url, parse_urls};
+use super::cluster::Cluster;
+use super::failure::Failure;
+use super::node::{Context, Node};
+use super::sentinel::Sentinels;
+
+/// Where the user said to connect. It holds passwords, so it is not `Debug`.
+pub(crate) enum Target {
+    Single(ConnectionInfo),
+    Cluster(Vec<ConnectionInfo>),
+    Sentinel {
+        sentinels: Vec<ConnectionInfo>,
+        service: String,
+        template: ConnectionInfo,
+    },
+}
+
+impl Target {
+    pub(crate) fn single(url: &str) -> RedisResult<Self> {
+        parse_url(url).map(Self::Single)
+    }
+
+    pub(crate) fn cluster(urls: &[impl AsRef<str>]) -> RedisResult<Self> {
+        let seeds = parse_urls(urls)?;
+        if seeds.iter().any(|seed| Address::of(seed).is_none()) {
+            return Err(bad_url("a Cluster cannot be reached by a Unix socket"));
+        }
+        Ok(Self::Cluster(seeds))
+    }
+
+    pub(crate) fn sentinel(urls: &[impl AsRef<str>], primary: &str) -> RedisResult<Self> {
+        let expected = "name the primary with a URL such as redis://mymaster";
+        let template = parse_url(primary).map_err(|_| bad_url(expected))?;
+        Ok(Self::Sentinel {
+            sentinels: parse_urls(urls)?,
+            service: Address::of(&template)
+                .ok_or_else(|| bad_url(expected))?
+                .host,
+            template,
+        })
+    }
+
+    /// Hosts and ports alone, for messages.
+    pub(super) fn describe(&self) -> String {
+        match self {
+            Self::Single(server) => server.addr().to_string(),
+            Self::Cluster(seeds) => address::list(seeds),
+            Self::Sentinel {
+                sentinels, service, ..
+            } => {
+                format!("{service} (Sentinel at {})", address::list(sentinels))
+            }
+        }
+    }
+}
+
+pub(super) enum Topology {
+    Single(Arc<Node>),
+    Cluster(Cluster),
+    Sentinel(Sentinels),
+}
+
+impl Topology {
+    pub(super) fn new(context: &Arc<Context>, target: Target) -> Self {
+        match target {
+            Target::Single(server) => Self::Single(Arc::new(Node::new(context, server))),
+            Target::Cluster(seeds) => Self::Cluster(Cluster::new(context, seeds)),
+            Target::Sentinel {
+                sentinels,
+                service,
+                template,
+            } => Self::Sentinel(Sentinels::start(context, sentinels, service, template)),
+        }
+    }
+
+    /// The node that serves `slot`, as far as is known.
+    pub(super) fn primary(&self, slot: u16) -> Option<Arc<Node>> {
+        match self {
+            Self::Single(node) => Some(node.clone()),
+            Self::Cluster(cluster) => cluster.primary(slot),
+            Self::Sentinel(sentinels) => sentinels.primary(),
+        }
+    }
+
+    /// Asks again which nodes are primaries, because one is unknown or has failed.
+    pub(super) async fn refresh(&self) -> Result<(), Failure> {
+        match self {
+            Self::Single(_) => Ok(()),
+            Self::Cluster(cluster) => cluster.refresh().await,
+            Self::Sentinel(sentinels) => sentinels.refresh().await,
+        }
+    }
+
+    pub(super) fn close(&self) {
+        match self {
+            Self::Single(node) => node.close(),
+            Self::Cluster(cluster) => cluster.close(),
+            Self::Sentinel(sentinels) => sentinels.close(),
+        }
+    }
+}

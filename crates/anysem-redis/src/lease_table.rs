@@ -1,0 +1,208 @@
+//! What this process knows of its requests under one name.
+//!
+//! ```text
+//! Sent ──> Queued ──> Granted        Each may become Ended. A lease whose time has run out has
+//!   └────────────────────^           ended too, and no late renewal brings it back.
+//! ```
+//!
+//! Replies and wake-ups are handled by different tasks, in any order, so a lease never moves left.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::alarm::Alarm;
+use crate::error::Error;
+use crate::events;
+use crate::layout::Status;
+use crate::release_queue::ReleaseQueue;
+use crate::runtime::Runtime;
+
+#[derive(Clone)]
+pub(crate) enum Phase {
+    /// The server may not have the request yet, so it is not renewed.
+    Sent,
+    Queued,
+    Granted {
+        token: u64,
+    },
+    /// Its holder is releasing it, so it is neither renewed nor lost.
+    Releasing,
+    Ended(Error),
+}
+
+pub(crate) struct LeaseState {
+    phase: Phase,
+    pub(crate) trusted_until: Duration,
+    /// Why renewals have been failing since the last one that succeeded.
+    renewal_failure: Option<Arc<str>>,
+}
+
+impl LeaseState {
+    /// Reads the clock while `self` is locked, so that nobody sees a lapsed lease come back.
+    pub(crate) fn phase(&self, runtime: &dyn Runtime) -> Phase {
+        match &self.phase {
+            Phase::Releasing | Phase::Ended(_) => self.phase.clone(),
+            _ if runtime.now() >= self.trusted_until => {
+                Phase::Ended(Error::lease_expired(self.renewal_failure.as_deref()))
+            }
+            phase => phase.clone(),
+        }
+    }
+
+    fn apply(&mut self, status: Status) {
+        self.phase = match (&self.phase, status) {
+            (Phase::Sent, Status::Queued) => Phase::Queued,
+            (Phase::Ended(_), _) | (_, Status::Queued) => return,
+            (Phase::Granted { token }, Status::Granted { token: new }) if *token == new => return,
+            (Phase::Sent | Phase::Queued, Status::Granted { token }) => Phase::Granted { token },
+            _ => Phase::Ended(Error::lease_revoked()),
+        };
+    }
+}
+
+/// A request to renew, and the status that it had when the renewal was sent.
+pub(crate) struct Renewal {
+    pub(crate) request: u64,
+    before: Status,
+}
+
+pub(crate) struct LeaseTable {
+    pub(crate) name: String,
+    runtime: Arc<dyn Runtime>,
+    leases: Mutex<HashMap<u64, watch::Sender<LeaseState>>>,
+    pub(crate) releases: ReleaseQueue,
+    /// When to renew every lease.
+    pub(crate) renewal: Alarm,
+    /// When the passing of time may let the server serve a waiter.
+    pub(crate) recheck: Alarm,
+    /// Why calls fail, once the task that renews the leases is gone.
+    pub(crate) closed: OnceLock<Error>,
+}
+
+impl LeaseTable {
+    pub(crate) fn new(name: &str, runtime: Arc<dyn Runtime>) -> Self {
+        Self {
+            name: name.to_owned(),
+            runtime,
+            leases: Mutex::default(),
+            releases: ReleaseQueue::default(),
+            renewal: Alarm::default(),
+            recheck: Alarm::default(),
+            closed: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn add(&self, request: u64, trusted_until: Duration) -> watch::Sender<LeaseState> {
+        let state = watch::Sender::new(LeaseState {
+            phase: Phase::Sent,
+            trusted_until,
+            renewal_failure: None,
+        });
+        self.leases.lock().insert(request, state.clone());
+        state
+    }
+
+    pub(crate) fn remove(&self, request: u64) {
+        // An expiry that nobody has recorded yet still gets its event.
+        self.update(request, |_| {});
+        self.leases.lock().remove(&request);
+    }
+
+    pub(crate) fn apply(&self, request: u64, status: Status) {
+        self.update(request, |state| state.apply(status));
+    }
+
+    pub(crate) fn start_release(&self, request: u64) {
+        self.update(request, |state| state.phase = Phase::Releasing);
+    }
+
+    pub(crate) fn renewals(&self) -> Vec<Renewal> {
+        let mut renewals = Vec::new();
+        for request in self.requests() {
+            self.update(request, |state| {
+                let before = match state.phase {
+                    Phase::Queued => Status::Queued,
+                    Phase::Granted { token } => Status::Granted { token },
+                    Phase::Sent | Phase::Releasing | Phase::Ended(_) => return,
+                };
+                renewals.push(Renewal { request, before });
+            });
+        }
+        renewals
+    }
+
+    pub(crate) fn renewed(&self, renewal: &Renewal, status: Status, trusted_until: Duration) {
+        self.update(renewal.request, |state| {
+            state.trusted_until = trusted_until.max(state.trusted_until);
+            state.renewal_failure = None;
+            // A grant can be undone on the server, by a failover or an old snapshot.
+            let undone = renewal.before != Status::Queued && status != renewal.before;
+            state.apply(if undone { Status::Gone } else { status });
+        });
+    }
+
+    /// Keeps `cause` for the error of any lease that now expires.
+    pub(crate) fn renewal_failed(&self, cause: &str) {
+        events::renewal_failed(&self.name, cause);
+        let cause = Arc::<str>::from(cause);
+        for request in self.requests() {
+            self.update(request, |state| state.renewal_failure = Some(cause.clone()));
+        }
+    }
+
+    /// Ends the requests that wait. Those that were granted last as long as their leases.
+    pub(crate) fn fail_waiters(&self, error: &Error) {
+        for request in self.requests() {
+            self.update(request, |state| {
+                if matches!(state.phase, Phase::Queued) {
+                    state.phase = Phase::Ended(error.clone());
+                }
+            });
+        }
+    }
+
+    /// Ends every lease, and only then has them returned, so that each holder is told first.
+    pub(crate) fn revoke_all(&self, error: &Error, give_up_at: Duration) {
+        for request in self.requests() {
+            self.update(request, |state| state.phase = Phase::Ended(error.clone()));
+            self.releases.push(request, give_up_at);
+        }
+    }
+
+    fn requests(&self) -> Vec<u64> {
+        self.leases.lock().keys().copied().collect()
+    }
+
+    /// Records an expiry, or else makes `change` to a lease that has not ended. Then, with the map
+    /// unlocked, wakes the lease's owner if it was granted or has ended.
+    fn update(&self, request: u64, change: impl FnOnce(&mut LeaseState)) {
+        let Some(state) = self.leases.lock().get(&request).cloned() else {
+            return;
+        };
+        let mut loss = None;
+        state.send_if_modified(|state| {
+            let token = match state.phase {
+                Phase::Releasing | Phase::Ended(_) => return false,
+                Phase::Granted { token } => Some(token),
+                Phase::Sent | Phase::Queued => None,
+            };
+            match state.phase(&*self.runtime) {
+                expired @ Phase::Ended(_) => state.phase = expired,
+                _ => change(state),
+            }
+            match &state.phase {
+                Phase::Ended(error) => loss = token.map(|token| (token, error.clone())),
+                Phase::Granted { .. } if token.is_none() => {}
+                _ => return false,
+            }
+            true
+        });
+        if let Some((token, error)) = loss {
+            events::lease_lost(&self.name, token, &error);
+        }
+    }
+}
