@@ -1,9 +1,16 @@
 //! `Limiter`, on a virtual clock.
 
+mod abandoned;
+mod changes;
 mod chaos;
+mod fairness;
+mod keys;
 mod map;
+mod memory;
 mod queue;
+mod quotas;
 mod rate;
+mod reference;
 mod retry;
 #[path = "../support/mod.rs"]
 mod support;

@@ -134,3 +134,72 @@ fn clear_ends_an_endless_back_off_and_stops_the_retries_of_a_running_job() {
     assert_eq!(executor.block_on(running), Err(Error::Job(100)));
     assert_limiter_free(&limiter, 2);
 }
+
+#[test]
+fn fifty_clients_with_the_same_hint_at_the_cap_return_spread_out_and_none_early() {
+    let (executor, jobs) = Jobs::new();
+    let policy = STEADY.max_delay(secs(1)).max_retry_after(secs(30));
+    let limiter = jobs
+        .limiter()
+        .retry(policy.retry_after_jitter(0.2).seed(1))
+        .build();
+    let client = |_| {
+        limiter.run(|attempt| {
+            jobs.job(attempt.into(), 0)
+                .map(|id| id.checked_sub(1).ok_or(()))
+        })
+    };
+    let clients = (0..50).map(|id| client(id).retry_after(|_| Some(secs(30))));
+    executor.block_on(futures_util::future::join_all(clients));
+    let returns = &jobs.times()[50..];
+    assert!(returns.len() == 50 && returns.iter().all(|at| (30_000..=36_000).contains(at)));
+    for second in 30..36 {
+        let within = returns.iter().filter(|at| *at / 1000 == second).count();
+        assert!((2..=18).contains(&within), "{within} in second {second}");
+    }
+
+    let banned = limiter
+        .run(|_| ready(Outcome::Err(1)))
+        .retry_after(|_| Some(secs(31)));
+    assert_eq!(banned.now_or_never(), Some(Err(Error::Job(1))));
+}
+
+#[test]
+fn the_retry_budget_bounds_an_outage_allows_thin_traffic_and_refills() {
+    let (executor, jobs) = Jobs::new();
+    let limiter = jobs.limiter().retry(STEADY).retry_budget(0.2).build();
+    let retries_of = |calls| {
+        let before = limiter.stats().totals.retries;
+        let outcomes = executor.block_on(limiter.map(0..calls, |id, _| jobs.err(id, 1)));
+        assert!(outcomes.iter().all(|it| matches!(it, Err(Error::Job(_)))));
+        limiter.stats().totals.retries - before
+    };
+    assert_eq!(retries_of(3), 9);
+    executor.block_on(jobs.at(20_000));
+    assert_eq!(retries_of(1000), 210);
+    assert_eq!(retries_of(1), 0);
+    executor.block_on(jobs.at(40_000));
+    assert_eq!(retries_of(1), 3);
+}
+
+#[test]
+fn a_share_that_is_negative_or_not_a_number_panics_and_is_named() {
+    for share in [-0.1, f64::NAN, f64::INFINITY] {
+        let budget = std::panic::catch_unwind(|| drop(Jobs::new().1.limiter().retry_budget(share)));
+        assert!(
+            budget
+                .unwrap_err()
+                .downcast::<String>()
+                .unwrap()
+                .contains("retry budget")
+        );
+        let jitter = std::panic::catch_unwind(|| STEADY.retry_after_jitter(share));
+        assert!(
+            jitter
+                .unwrap_err()
+                .downcast::<&str>()
+                .unwrap()
+                .contains("retry_after_jitter")
+        );
+    }
+}

@@ -125,7 +125,13 @@ impl Scheduler {
     /// While the next job waits for tokens, jobs that need none may have the slots.
     fn offer_to_free_jobs(&mut self) {
         while let Some(id) = self.next_free() {
-            if !self.has_slots(self.waiters[id].demand.weight) {
+            let lacks_slots = |this: &Self| !this.has_slots(this.waiters[id].demand.weight);
+            if self.may_outrank_offers(id) {
+                self.withdraw_matching(lacks_slots, |this, other| {
+                    other.is_free && outranks(&this.waiters[id], other)
+                });
+            }
+            if lacks_slots(self) {
                 break;
             }
             self.offer(id);

@@ -129,8 +129,10 @@ impl Scheduler {
     /// Lets in the keys whose rate has come due, and drops those that no longer matter.
     pub(super) fn age_keys(&mut self) {
         let now = self.now;
-        while let Some(&(_, key)) = self.index.due.first().filter(|(at, _)| *at <= now) {
-            self.keys[key].came_due_at = Some(now);
+        while let Some(&(due, key)) = self.index.due.first().filter(|(at, _)| *at <= now) {
+            // No timer is set while slots are short, and time lost to that is not made up for.
+            let timer_was_set = self.timers.due.is_some_and(|(timer, _)| timer <= due);
+            self.keys[key].came_due_at = timer_was_set.then_some(now);
             self.reindex(key);
         }
         while let Some(&(_, key)) = self.index.forget.first().filter(|(at, _)| *at <= now) {

@@ -80,7 +80,7 @@ pub(super) struct KeyState {
     pub(super) queued_cost: u64,
     pub(super) offered_cost: u64,
     pub(super) meter: Option<Box<Meter>>,
-    /// When the scheduler last found that a wait for its rate was over.
+    /// When a timer last ended a wait for its rate.
     pub(super) came_due_at: Option<Duration>,
     pub(super) listing: Listing,
 }

@@ -1,0 +1,257 @@
+//! Seeded random histories of every call and policy, against a naive reference.
+//!
+//! Calls are polled by hand, in random order and only when woken. Any change may come between a
+//! wake and its poll. Each start must be allowed and in order; at rest, nothing may be overdue or
+//! able to start; and each outcome and count must be the reference's.
+//!
+//! `SEEDS=100000 cargo test --release -p anysem --test limiter reference` runs more.
+
+mod call;
+mod meter;
+mod model;
+mod world;
+
+use std::time::Duration;
+
+use anysem::limiter::Totals;
+use anysem::{Error, Limiter, Rate};
+use anysem_testkit::{Clock, ms, secs};
+use fastrand::Rng;
+use futures_util::FutureExt;
+
+use crate::support::STEADY;
+use call::{Kind, Plan};
+use model::{Job, KEYS, Model, Policies, QUOTAS};
+use world::{BACK_OFF, RETRIES, Stage, World};
+
+/// Each number of tokens divides it, so that the reference need not round.
+const PERIOD: Duration = ms(600);
+
+fn some<T>(rng: &mut Rng, one_in: u8, make: impl FnOnce(&mut Rng) -> T) -> Option<T> {
+    (rng.u8(..one_in) == 0).then(|| make(rng))
+}
+
+fn random_rate(rng: &mut Rng) -> Rate {
+    let rate = Rate::per(rng.choice([2, 3, 4, 6, 12]).unwrap(), PERIOD);
+    let burst = rate.burst(rng.u32(1..=4));
+    rng.choice([rate, burst, rate.unpaced()]).unwrap()
+}
+
+/// With odd nanoseconds, so that deadlines seldom coincide.
+fn random_time(rng: &mut Rng, most: Duration) -> Duration {
+    Duration::from_nanos(rng.u64(1..most.as_nanos() as u64))
+}
+
+fn random_world(rng: &mut Rng, uses_keys: bool) -> World {
+    let clock = Clock::new();
+    let policies = Policies {
+        adaptive_max: some(rng, 5, |rng| rng.usize(2..=6)),
+        limit_per_key: some(rng, 2, |rng| rng.usize(1..=3)).filter(|_| uses_keys),
+        rate_per_key: some(rng, 3, random_rate).filter(|_| uses_keys),
+        max_queue: some(rng, 2, |rng| rng.usize(0..8)),
+        max_queue_per_key: some(rng, 4, |rng| rng.usize(0..4)),
+        evicts: rng.u8(..3) == 0,
+    };
+    let retry_budget = some(rng, 4, |rng| rng.choice([0.0, 0.25]).unwrap());
+    let rates = [
+        some(rng, 2, |rng| (0, random_rate(rng))),
+        some(rng, 2, |rng| (1, random_rate(rng))),
+    ];
+    let mut rates: Vec<_> = rates.into_iter().flatten().collect();
+    if rates.iter().any(|(quota, _)| *quota == 1) {
+        rates.extend(some(rng, 3, |_| (1, Rate::per(20, PERIOD * 5).unpaced())));
+    }
+
+    let retry = STEADY.retries(RETRIES).first_delay(BACK_OFF);
+    let mut builder = Limiter::builder(clock.clone())
+        .limit(rng.usize(1..=6))
+        .retry(retry);
+    for (quota, rate) in &rates {
+        builder = builder.quota(QUOTAS[*quota], *rate);
+    }
+    macro_rules! set {
+        ($($method:ident = $value:expr),+) => {
+            $(if let Some(value) = $value {
+                builder = builder.$method(value);
+            })+
+        };
+    }
+    set!(
+        adaptive_limit = policies.adaptive_max.map(|max| 1..=max),
+        limit_per_key = policies.limit_per_key,
+        rate_per_key = policies.rate_per_key,
+        max_queue = policies.max_queue,
+        max_queue_per_key = policies.max_queue_per_key,
+        retry_budget = retry_budget
+    );
+    if policies.evicts {
+        builder = builder.evict_when_full();
+    }
+    let limiter = builder.build();
+    let model = Model::new(policies, limiter.limit(), &rates);
+    World::new(clock, limiter, model, retry_budget)
+}
+
+fn random_plan(rng: &mut Rng, id: usize, world: &World, uses_keys: bool) -> Plan {
+    let kind = rng
+        .choice([Kind::Run, Kind::Run, Kind::RunOnce, Kind::Acquire])
+        .unwrap();
+    let has_tokens = world.model.has_quota(1);
+    let charge = |rng: &mut Rng| some(rng, 2, |rng| rng.u32(0..=4)).unwrap_or(1);
+    let timeout = |rng: &mut Rng| some(rng, 3, |rng| random_time(rng, secs(2)));
+    let charges = [charge(rng), charge(rng)];
+    let key = if uses_keys { rng.usize(..KEYS) } else { 0 };
+    Plan {
+        kind,
+        job: Job {
+            id,
+            priority: some(rng, 2, |rng| rng.i8(-1..=1)).unwrap_or(0),
+            weight: some(rng, 3, |rng| rng.usize(1..=3)).unwrap_or(1),
+            charges: some(rng, 10, |_| [0; 2]).unwrap_or(charges),
+            key,
+            is_retry: false,
+            since: Duration::ZERO,
+            meters: 0,
+        },
+        has_tokens,
+        share: key as u32 + 1,
+        queue_timeout: (some(rng, 20, |_| Duration::ZERO).or(timeout(rng)))
+            .unwrap_or(Duration::MAX),
+        attempt_timeout: timeout(rng)
+            .filter(|_| kind != Kind::Acquire)
+            .unwrap_or(Duration::MAX),
+        used: [true, has_tokens]
+            .map(|exists| some(rng, 3, |rng| rng.u32(0..=5)).filter(|_| exists)),
+        is_overloaded: rng.u8(..10) == 0,
+    }
+}
+
+fn in_stage(world: &World, stage: Stage) -> Vec<usize> {
+    let calls = world.calls.iter().filter(|(_, call)| call.stage == stage);
+    calls.map(|(id, _)| *id).collect()
+}
+
+fn random_step(world: &mut World, rng: &mut Rng, id: usize, uses_keys: bool) {
+    let any_call = rng.choice(world.calls.keys().copied());
+    let running = rng.choice(in_stage(world, Stage::Running));
+    match (rng.u16(..1000), any_call, running) {
+        (0, ..) => {
+            world.limiter.close();
+            world.is_closed = true;
+            world.refuse_all(Error::Closed);
+        }
+        (1, ..) => {
+            world.limiter.drain();
+            world.is_closed = true;
+        }
+        (..8, ..) => {
+            world.limiter.clear();
+            world.refuse_all(Error::Cleared);
+        }
+        (..20, ..) => {
+            world.limiter.pause();
+            world.model.is_paused = true;
+        }
+        (..80, ..) => {
+            world.limiter.resume();
+            world.model.is_paused = false;
+        }
+        (..95, ..) => {
+            let pause = random_time(rng, ms(400));
+            world.limiter.pause_for(pause);
+            world.model.paused_until = world.model.paused_until.max(world.model.now + pause);
+        }
+        (..130, ..) => world.set_limit(rng.usize(1..=6)),
+        (..140, ..) => {
+            let quota = usize::from(rng.bool() && world.model.has_quota(1));
+            world.set_quota(quota, random_rate(rng));
+        }
+        (..170, ..) => world.try_acquire(id),
+        (..190, ..) => world.check_stats(),
+        (..240, Some(call), _) => world.cancel(call),
+        (..290, Some(call), _) => world.poll(call),
+        (..360, ..) => world.come_to_rest(rng),
+        (..500, ..) => world.advance(random_time(rng, ms(500)), rng),
+        (..730, _, Some(call)) => world.complete(call, rng.choice([Ok(()), Err(())]).unwrap()),
+        _ => {
+            world.make(random_plan(rng, id, world, uses_keys));
+            if rng.u8(..10) > 0 {
+                world.poll(id);
+            }
+        }
+    }
+    world.check_counts();
+}
+
+/// Lets every call end, after which the limiter must be as new.
+fn wind_down(world: &mut World, rng: &mut Rng) {
+    world.limiter.resume();
+    world.model.is_paused = false;
+    in_stage(world, Stage::New)
+        .into_iter()
+        .for_each(|id| world.poll(id));
+    while !world.calls.is_empty() {
+        assert!(world.limiter.wait_idle().now_or_never().is_none());
+        assert!(
+            world.model.now < secs(1000),
+            "stranded: {:?}",
+            world.limiter
+        );
+        match rng.choice(in_stage(world, Stage::Running)) {
+            Some(id) => world.complete(id, Ok(())),
+            None => world.advance(PERIOD, rng),
+        }
+    }
+    world.advance(secs(60), rng);
+    world.check_stats();
+    assert_eq!(world.limiter.stats().keys, 0);
+    assert!(world.limiter.wait_idle().now_or_never().is_some());
+}
+
+fn check_histories(uses_keys: bool) {
+    let seeds = std::env::var("SEEDS").map_or(400, |seeds| seeds.parse().unwrap());
+    let history = |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let mut world = random_world(&mut rng, uses_keys);
+        for id in 0..250 {
+            random_step(&mut world, &mut rng, id, uses_keys);
+        }
+        wind_down(&mut world, &mut rng);
+        world.totals
+    };
+    let totals: Vec<Totals> = (0..seeds)
+        .map(|seed| {
+            std::panic::catch_unwind(|| history(seed)).unwrap_or_else(|_| panic!("seed {seed}"))
+        })
+        .collect();
+
+    let counts: [fn(&Totals) -> u64; 11] = [
+        |it| it.succeeded,
+        |it| it.failed,
+        |it| it.cancelled,
+        |it| it.timed_out,
+        |it| it.queue_timed_out,
+        |it| it.queue_full,
+        |it| it.too_heavy,
+        |it| it.too_costly,
+        |it| it.cleared,
+        |it| it.closed,
+        |it| it.retries_denied,
+    ];
+    for (index, count) in counts.iter().enumerate() {
+        assert!(
+            totals.iter().any(|it| count(it) > 0),
+            "outcome {index} never happened"
+        );
+    }
+}
+
+#[test]
+fn histories_without_keys_match_the_reference() {
+    check_histories(false);
+}
+
+#[test]
+fn histories_with_keys_match_the_reference() {
+    check_histories(true);
+}
