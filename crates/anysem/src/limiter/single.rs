@@ -142,7 +142,10 @@ impl Limiter {
     pub fn acquire(&self) -> Acquire {
         Acquire {
             job: self.new_job(),
-            options: JobOptions::new(&self.0),
+            options: JobOptions {
+                attempt_timeout: None,
+                ..JobOptions::new(&self.0)
+            },
         }
     }
 

@@ -69,6 +69,19 @@ pub(super) struct JobTimer {
     /// The deadline that it is set for. An attempt and a back-off use `Duration::MAX`, because they
     /// do not read the clock.
     deadline: Option<Duration>,
+    leftover: Leftover,
+}
+
+/// Setting a runtime's timer costs more than the rest of a start. So a sleep that is left over from
+/// the queue stays set, and only if it ends during the attempt is one set for the rest of that.
+#[derive(Clone, Copy, Default)]
+enum Leftover {
+    #[default]
+    None,
+    Kept,
+    InUse {
+        attempt_deadline: Duration,
+    },
 }
 
 impl JobTimer {
@@ -86,9 +99,43 @@ impl JobTimer {
 
     #[inline]
     pub(super) fn clear(&mut self) {
+        self.leftover = Leftover::None;
         if let (Some(_), Some(sleep)) = (self.deadline.take(), &mut self.sleep) {
             sleep.get_mut().as_mut().set(None);
         }
+    }
+
+    #[inline]
+    pub(super) fn keep_for_attempt(&mut self) {
+        if self.deadline.is_some() {
+            self.leftover = Leftover::Kept;
+        }
+    }
+
+    /// Ready once `limit` has passed since the first call for this attempt.
+    #[inline]
+    pub(super) fn poll_attempt_timeout(
+        &mut self,
+        timer: &Arc<dyn AnyTimer>,
+        limit: Duration,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        if let Leftover::Kept = self.leftover {
+            let attempt_deadline = timer.now().saturating_add(limit);
+            match self.deadline <= Some(attempt_deadline) {
+                true => self.leftover = Leftover::InUse { attempt_deadline },
+                false => self.clear(),
+            }
+        }
+        let mut left = limit;
+        if let Leftover::InUse { attempt_deadline } = self.leftover {
+            core::task::ready!(self.poll(cx));
+            left = attempt_deadline.saturating_sub(timer.now());
+        }
+        if self.deadline.is_none() {
+            self.set(timer, Duration::MAX, left);
+        }
+        self.poll(cx).map(drop)
     }
 
     /// Once the sleep is over, clears it and gives its deadline.

@@ -61,7 +61,7 @@ fn live_jobs_finish_wherever_abandoned_ones_stand_in_the_queue() {
         let finished = catch_unwind(AssertUnwindSafe(|| executor.block_on(join_all(live))));
         assert!(finished.is_ok(), "seed {seed}: {limiter:?}");
         assert!(
-            jobs.now() < 8000 + 2000 * abandoned.len() as u64,
+            jobs.now() < 20_000 + 1000 * abandoned.len() as u64,
             "seed {seed}"
         );
     }

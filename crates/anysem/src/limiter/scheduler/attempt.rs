@@ -106,7 +106,6 @@ impl Scheduler {
         self.offered -= permit.weight;
         self.running += permit.weight;
         self.totals.attempts += 1;
-        self.timers.note_progress();
         let Some(id) = permit.record else {
             return;
         };
@@ -150,7 +149,6 @@ impl Scheduler {
         if self.running + self.offered > self.limit {
             self.withdraw_above_limit();
         }
-        self.timers.note_progress();
         self.dispatch();
     }
 

@@ -69,7 +69,7 @@ pub(super) use queue::{Progress, QueueBound};
 pub(super) use slab::Id;
 
 /// How long a woken job has to claim its start before others pass it.
-const GRACE: Duration = Duration::from_secs(1);
+pub(super) const GRACE: Duration = Duration::from_secs(1);
 
 /// The key of jobs that have none. It is never removed.
 const KEYLESS: Id = Id::FIRST;

@@ -3,7 +3,6 @@
 use core::task::Waker;
 use core::time::Duration;
 
-use super::timers::Poller;
 use super::waiter::{State, Waiter};
 use super::{Generation, Id, Permit, Scheduler};
 use crate::limiter::Error;
@@ -137,7 +136,7 @@ impl Scheduler {
                 self.make_offers();
             }
         }
-        self.progress(Poller::Arrival(id), waker)
+        self.progress(id, waker)
     }
 
     #[inline]
@@ -316,13 +315,12 @@ impl Scheduler {
             self.join_flow(id);
         }
         self.make_offers();
-        (self.progress(Poller::Again(id), waker), last_waker)
+        (self.progress(id, waker), last_waker)
     }
 
     /// Ends a job's poll, once offers have been made.
     #[inline]
-    fn progress(&mut self, poller: Poller, waker: &mut Option<Waker>) -> Progress {
-        let id = poller.id();
+    fn progress(&mut self, id: Id, waker: &mut Option<Waker>) -> Progress {
         let ended = match self.waiters[id].state {
             State::Refused(refusal) => {
                 self.waiters.remove(id);
@@ -339,7 +337,7 @@ impl Scheduler {
             self.assign_timers(None);
             return ended;
         }
-        self.assign_timers(Some(poller));
+        self.assign_timers(Some(id));
         let waiter = &mut self.waiters[id];
         waiter.waker = waker.take();
         waiter.offered_at = None;

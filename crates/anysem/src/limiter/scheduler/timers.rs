@@ -5,7 +5,8 @@
 //!
 //! Any job may stop being polled, so two are asked. The *alarm* is the job that will be able to
 //! start, and it sleeps until that moment. The *backup* comes back when an offer expires or the
-//! alarm is overdue, and others can then pass. Asking every job would cost a timer for each wait.
+//! alarm is overdue, and others can then pass. In case both are abandoned, every job also checks by
+//! itself, but seldom: see `job/wait.rs`.
 
 use core::iter::successors;
 use core::time::Duration;
@@ -16,20 +17,6 @@ use super::{GRACE, Id, Scheduler};
 /// How far back from the newest job a backup is looked for.
 const BACKUP_SEARCH: usize = 8;
 
-/// The job whose poll is under way, which can be asked without a wake.
-#[derive(Clone, Copy)]
-pub(super) enum Poller {
-    Arrival(Id),
-    Again(Id),
-}
-
-impl Poller {
-    pub(super) fn id(self) -> Id {
-        let (Self::Arrival(id) | Self::Again(id)) = self;
-        id
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Timers {
     /// When a job can next start by the passing of time alone, and which.
@@ -38,8 +25,6 @@ pub(super) struct Timers {
     pub(super) scheduled_at: Option<Duration>,
     alarm: Option<Id>,
     backup: Option<Id>,
-    /// No attempt has started or ended since the last job arrived.
-    stands_still: bool,
 }
 
 impl Timers {
@@ -49,22 +34,18 @@ impl Timers {
         self.alarm.take_if(|alarm| *alarm == id);
         self.backup.take_if(|backup| *backup == id);
     }
-
-    #[inline]
-    pub(super) fn note_progress(&mut self) {
-        self.stands_still = false;
-    }
 }
 
 impl Scheduler {
+    /// `poller` is the job whose poll is under way, which can be asked without a wake.
     #[inline]
-    pub(super) fn assign_timers(&mut self, poller: Option<Poller>) {
+    pub(super) fn assign_timers(&mut self, poller: Option<Id>) {
         if self.has_queue() {
             self.assign_timers_in_queue(poller);
         }
     }
 
-    fn assign_timers_in_queue(&mut self, poller: Option<Poller>) {
+    fn assign_timers_in_queue(&mut self, poller: Option<Id>) {
         let first_offer = self.offers.front.and_then(|id| self.waiters[id].offered_at);
         let mut check_at = first_offer.map_or(Duration::MAX, |at| at.saturating_add(GRACE));
         match self.timers.due.filter(|(due, _)| *due < Duration::MAX) {
@@ -79,36 +60,27 @@ impl Scheduler {
             None => self.timers.alarm = None,
         }
 
-        let poller = poller.filter(|poller| self.can_be_backup(poller.id()));
+        let poller = poller.filter(|&id| self.can_be_backup(id));
         if check_at < Duration::MAX {
             self.assign_backup(check_at, poller);
-        } else if let Some(id) = poller.map(Poller::id) {
+        } else if let Some(id) = poller {
             // The backup keeps its timer, which spares a wake at each offer that follows soon.
             if self.timers.backup != Some(id) {
                 self.waiters[id].check_at = Duration::MAX;
             }
         }
-        self.timers.stands_still |= matches!(poller, Some(Poller::Arrival(_)));
     }
 
     #[inline]
-    fn assign_backup(&mut self, check_at: Duration, poller: Option<Poller>) {
+    fn assign_backup(&mut self, check_at: Duration, poller: Option<Id>) {
         let backup = (self.timers.backup)
             .filter(|&id| self.timers.alarm != Some(id) && self.polls_by(id, check_at));
         // A backup that has been woken and not polled may never set its timer.
         let has_timer = backup.is_some_and(|id| self.waiters[id].waker.is_some());
         match poller {
             Some(poller) if !has_timer => {
-                self.timers.backup = Some(poller.id());
-                self.ask(poller.id(), check_at);
-            }
-            // Every job ahead may have been abandoned since it set its timer. So unless the queue
-            // is visibly moving, a newcomer comes back by when they could all have been passed.
-            Some(Poller::Arrival(id))
-                if self.timers.alarm.is_some() || self.timers.stands_still =>
-            {
-                let ahead = u32::try_from(self.queued - 1).unwrap_or(u32::MAX);
-                self.ask(id, check_at.saturating_add(GRACE * ahead));
+                self.timers.backup = Some(poller);
+                self.ask(poller, check_at);
             }
             None if backup.is_none() => self.wake_backups(check_at),
             _ => {}
