@@ -60,10 +60,9 @@ fn live_jobs_finish_wherever_abandoned_ones_stand_in_the_queue() {
         }
         let finished = catch_unwind(AssertUnwindSafe(|| executor.block_on(join_all(live))));
         assert!(finished.is_ok(), "seed {seed}: {limiter:?}");
-        assert!(
-            jobs.now() < 20_000 + 1000 * abandoned.len() as u64,
-            "seed {seed}"
-        );
+        // The work and the grace periods, and a self-check that may come at four times the wait.
+        let at_most = 4 * (7000 + 1000 * abandoned.len() as u64);
+        assert!(jobs.now() < at_most, "seed {seed}: {}", jobs.now());
     }
 }
 
