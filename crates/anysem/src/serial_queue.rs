@@ -35,6 +35,7 @@ pub struct SerialQueue {
 
 impl SerialQueue {
     /// An empty queue.
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn new() -> Self {
         Self {
             semaphore: Arc::new(Semaphore::new(1)),
@@ -67,6 +68,7 @@ impl SerialQueue {
     ///     assert!(queue.is_empty());
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn enqueue<F: Future>(&self, job: F) -> Enqueued<F> {
         let acquire = Box::pin(Arc::clone(&self.semaphore).acquire_owned());
         let mut turn = Turn::Waiting(acquire);
@@ -91,6 +93,7 @@ impl SerialQueue {
 }
 
 impl Default for SerialQueue {
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     fn default() -> Self {
         Self::new()
     }

@@ -18,7 +18,9 @@ impl Resource {
     #[inline(always)]
     pub const fn set_kind(&mut self, _kind: Kind) {}
     #[inline(always)]
-    pub fn set_part_of(&mut self, _whole: &Self, _kind: Kind) {}
+    pub fn fork(&self) -> Self {
+        Self
+    }
     #[inline(always)]
     pub fn add(&self, _permits: usize) {}
     #[inline(always)]

@@ -11,7 +11,6 @@ pub enum Kind {
     KeyedPool,
     /// The limit of one key of a `KeyedPool`.
     Key,
-    SerialQueue,
     Limiter,
     RateLimiter,
     /// A part of another of anysem's types. It is not recorded.

@@ -59,9 +59,9 @@ pub(super) fn open<T>(capacity: Option<usize>) -> (Endpoint<T>, Endpoint<T>) {
             is_closed: false,
             endpoints: [0; 2],
         }),
-        values: Arc::new(Semaphore::new(0)),
-        room: Arc::new(Semaphore::new(capacity.unwrap_or(0))),
-        closed: Semaphore::new(0),
+        values: Arc::new(Semaphore::new(0).internal()),
+        room: Arc::new(Semaphore::new(capacity.unwrap_or(0)).internal()),
+        closed: Semaphore::new(0).internal(),
         capacity,
     });
     (

@@ -7,12 +7,13 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::hash::Hash;
 use core::pin::Pin;
-use core::task::{Context, Poll, ready};
+use core::task::{Context, Poll, Waker, ready};
 
+use anysem_core::diagnostics::Kind;
 use pin_project_lite::pin_project;
 
 use crate::pool::registration::Registration;
-use crate::pool::run::Guarded;
+use crate::pool::run::{Guarded, JobGuard};
 use crate::pool::{AcquireOwned, check_limit};
 use crate::{Pool, Slot};
 use table::{KeyState, KeyTable};
@@ -61,9 +62,11 @@ impl<K> KeyedPool<K> {
     #[track_caller]
     pub fn new(limit_per_key: usize) -> Self {
         check_limit(limit_per_key);
+        let mut overall = Pool::new(Pool::MAX_LIMIT);
+        overall.resource.set_kind(Kind::KeyedPool);
         Self {
             table: Arc::new(KeyTable::new(limit_per_key)),
-            overall: Arc::new(Pool::new(Pool::MAX_LIMIT)),
+            overall: Arc::new(overall),
         }
     }
 
@@ -110,6 +113,7 @@ impl<K: Hash + Eq> KeyedPool<K> {
     ///     assert_eq!(balance, 70);
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn run<Fut: Future>(&self, key: K, job: Fut) -> Run<K, Fut> {
         Run {
             inner: Guarded::new(self.acquire(key), job),
@@ -136,6 +140,7 @@ impl<K: Hash + Eq> KeyedPool<K> {
     ///     assert!(files.try_acquire("notes.txt").is_some());
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire(&self, key: K) -> Acquire<K> {
         let key_guard = self.key_guard(key);
         Acquire(Some(Waiting {
@@ -156,12 +161,13 @@ impl<K: Hash + Eq> KeyedPool<K> {
     /// assert!(tenants.try_acquire("busy").is_none());
     /// assert!(tenants.try_acquire("quiet").is_some());
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_acquire(&self, key: K) -> Option<KeyedSlot<K>> {
         let key_guard = self.key_guard(key);
         let key_slot = Arc::clone(&key_guard.state.pool).try_acquire_owned()?;
         Some(KeyedSlot {
-            _overall_slot: Arc::clone(&self.overall).try_acquire_owned()?,
-            _key_slot: key_slot,
+            overall_slot: Arc::clone(&self.overall).try_acquire_owned()?,
+            key_slot,
             key_guard,
         })
     }
@@ -203,8 +209,8 @@ impl<K> fmt::Debug for KeyedPool<K> {
 #[must_use = "the slot is freed as soon as it is dropped"]
 pub struct KeyedSlot<K> {
     // Freed first, so that those already in the overall queue are woken before this key's next.
-    _overall_slot: Slot<'static>,
-    _key_slot: Slot<'static>,
+    overall_slot: Slot<'static>,
+    key_slot: Slot<'static>,
     key_guard: KeyGuard<K>,
 }
 
@@ -212,6 +218,13 @@ pub struct KeyedSlot<K> {
 struct KeyGuard<K> {
     state: Arc<KeyState<K>>,
     _unfinished: Registration<Arc<Pool>>,
+}
+
+impl<K> JobGuard for KeyedSlot<K> {
+    #[inline(always)]
+    fn run_job<R>(&self, waker: &Waker, poll: impl FnOnce() -> R) -> R {
+        (self.overall_slot).run_job(waker, || self.key_slot.run_job(waker, poll))
+    }
 }
 
 impl<K: fmt::Debug> fmt::Debug for KeyedSlot<K> {
@@ -246,8 +259,8 @@ impl<K> Future for Acquire<K> {
         let overall_slot = ready!(waiting.for_overall.poll_slot(cx));
         let waiting = self.0.take().expect("it was there just now");
         Poll::Ready(KeyedSlot {
-            _overall_slot: overall_slot,
-            _key_slot: waiting.key_slot.expect("it came before the overall slot"),
+            overall_slot,
+            key_slot: waiting.key_slot.expect("it came before the overall slot"),
             key_guard: waiting.key_guard,
         })
     }

@@ -9,6 +9,8 @@ use alloc::vec::Vec;
 use core::hash::{BuildHasher, Hash};
 use std::hash::RandomState;
 
+use anysem_core::diagnostics::{Kind, Resource};
+
 use crate::Pool;
 use crate::lock::Lock;
 
@@ -19,6 +21,8 @@ pub(super) struct KeyTable<K> {
     pub(super) limit_per_key: usize,
     hasher: RandomState,
     entries: Lock<Entries<K>>,
+    /// Copied for each key.
+    resource: Resource,
 }
 
 struct Entries<K> {
@@ -40,10 +44,12 @@ enum Lookup<K> {
 }
 
 impl<K> KeyTable<K> {
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(super) fn new(limit_per_key: usize) -> Self {
         Self {
             limit_per_key,
             hasher: RandomState::new(),
+            resource: Resource::new(Kind::Key, limit_per_key),
             entries: Lock::new(Entries {
                 by_address: BTreeMap::new(),
                 next_serial: 0,
@@ -88,9 +94,11 @@ impl<K: Hash + Eq> KeyTable<K> {
             }
             let address = (hash, entries.next_serial);
             entries.next_serial += 1;
+            let mut pool = Pool::new(self.limit_per_key);
+            pool.resource = self.resource.fork();
             let entry = Arc::new(KeyState {
                 key,
-                pool: Arc::new(Pool::new(self.limit_per_key)),
+                pool: Arc::new(pool),
                 address,
                 table: Arc::clone(self),
             });

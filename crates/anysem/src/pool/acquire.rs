@@ -3,6 +3,8 @@
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
+#[cfg(feature = "std")]
+use anysem_core::diagnostics::Trace;
 use pin_project_lite::pin_project;
 
 use super::registration::{HEAD_OF_QUEUE, Registration};
@@ -38,7 +40,9 @@ impl<'a> Future for Acquire<'a> {
         let pool = *registration.pool();
         loop {
             let priority = if let Some(permit) = permit.as_mut().as_pin_mut() {
-                if registration.start_with(ready!(permit.poll(cx))) {
+                let waker = (registration.trace).waiting(&pool.resource, 1, 0, cx.waker());
+                let grant = ready!(permit.poll(&mut Context::from_waker(&waker)));
+                if registration.start_with(grant) {
                     break;
                 }
                 HEAD_OF_QUEUE
@@ -52,7 +56,10 @@ impl<'a> Future for Acquire<'a> {
             permit.set(Some(pool.slots.request(1).priority(priority).acquire()));
         }
         permit.set(None);
-        Poll::Ready(Slot::new(registration.transfer(PoolRef::Borrowed(pool))))
+        Poll::Ready(Slot::new(
+            registration.transfer(PoolRef::Borrowed(pool)),
+            Some(cx.waker()),
+        ))
     }
 }
 
@@ -74,15 +81,17 @@ impl Pool {
     ///     }
     /// });
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn blocking_acquire(&self) -> Slot<'_> {
-        let mut registration = Registration::new(PoolRef::Borrowed(self));
+        let mut registration = Registration::new(PoolRef::Borrowed(self), Trace::here());
         if !registration.try_start() {
             registration.join_queue();
+            registration.trace.blocking(&self.resource, 1, 0);
             let mut request = self.slots.request(1);
             while !registration.start_with(request.blocking_acquire()) {
                 request = request.priority(HEAD_OF_QUEUE);
             }
         }
-        Slot::new(registration)
+        Slot::new(registration, None)
     }
 }

@@ -6,6 +6,8 @@ use core::pin::Pin;
 use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll, ready};
 
+use anysem_core::diagnostics::MapTrace;
+
 use super::limit_watch::LimitWatch;
 use super::registration::Registration;
 use super::{Acquire, Pool, PoolRef, Slot};
@@ -25,9 +27,11 @@ pub(super) struct InlineLauncher<'a, F> {
     limit_watch: LimitWatch<'a>,
     /// Keeps the pool from being idle during a map.
     _unfinished: Option<Registration<&'a Pool>>,
+    trace: MapTrace,
 }
 
 impl<'a, F> InlineLauncher<'a, F> {
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(super) fn for_stream(pool: &'a Pool, make_job: F) -> Self {
         Self {
             make_job,
@@ -38,9 +42,11 @@ impl<'a, F> InlineLauncher<'a, F> {
             will_be_woken: false,
             limit_watch: LimitWatch::default(),
             _unfinished: None,
+            trace: MapTrace::here(),
         }
     }
 
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(super) fn for_map(pool: &'a Pool, make_job: F) -> Self {
         Self {
             _unfinished: Some(Registration::unfinished(pool)),
@@ -51,11 +57,12 @@ impl<'a, F> InlineLauncher<'a, F> {
     #[inline(never)]
     fn poll_slot(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.acquire.is_none() {
-            self.acquire.set(Some(self.pool.acquire()));
+            let registration = Registration::new(self.pool, self.trace.fork());
+            self.acquire.set(Some(Acquire::new(registration)));
         }
         self.will_be_woken = true;
         if let Some(acquire) = self.acquire.as_mut().as_pin_mut() {
-            self.slots.push(ready!(acquire.poll(cx)));
+            self.slots.push(ready!(acquire.poll(cx)).untraced());
         }
         self.acquire.set(None);
         Poll::Ready(())
@@ -106,7 +113,7 @@ impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InlineLau
     }
 
     fn poll_job(&mut self, job: Pin<&mut Fut>, cx: &mut Context<'_>) -> Poll<Fut::Output> {
-        job.poll(cx)
+        self.trace.poll_job(&self.pool.resource, job, cx)
     }
 
     fn job_ended(&mut self) {

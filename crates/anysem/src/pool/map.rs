@@ -33,6 +33,7 @@ impl Pool {
     ///     assert_eq!(squares, [1, 4, 9, 16]);
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn map<I, F, Fut>(
         &self,
         items: I,
@@ -72,6 +73,7 @@ impl Pool {
     ///     assert!(pool.try_map(["1", "two", "3"], parse).await.is_err());
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_map<I, F, Fut, T, E>(
         &self,
         items: I,
@@ -114,6 +116,7 @@ impl Pool {
     ///     assert_eq!(Pool::new(2).first_ok(mirrors, ping).await, Ok("up.example"));
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn first_ok<I, F, Fut, T, E>(
         &self,
         items: I,

@@ -11,6 +11,7 @@ mod state;
 use core::sync::atomic::Ordering::Relaxed;
 
 use anysem_core::Semaphore;
+use anysem_core::diagnostics::{Kind, Resource, Trace};
 
 use crate::atomic::AtomicUsize;
 use crate::finally::Finally;
@@ -92,6 +93,7 @@ pub struct Pool {
     demand: AtomicUsize,
     became_idle: Notify,
     limit_changed: Notify,
+    pub(crate) resource: Resource,
 }
 
 impl Pool {
@@ -108,11 +110,12 @@ impl Pool {
         pub const fn new(limit: usize) -> Self {
             check_limit(limit);
             Self {
-                slots: Semaphore::new(limit),
+                slots: Semaphore::new(limit).internal(),
                 state: Lock::new(PoolState::new(limit)),
                 demand: AtomicUsize::new(0),
                 became_idle: Notify::new(),
                 limit_changed: Notify::new(),
+                resource: Resource::new(Kind::Pool, limit),
             }
         }
     }
@@ -138,6 +141,7 @@ impl Pool {
     ///     }
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn run<Fut: Future>(&self, job: Fut) -> Run<'_, Fut> {
         let acquire = Acquire::new(Registration::unfinished(self));
         Run {
@@ -165,8 +169,9 @@ impl Pool {
     ///     assert_eq!(connections.running(), 0);
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire(&self) -> Acquire<'_> {
-        Acquire::new(Registration::new(self))
+        Acquire::new(Registration::new(self, Trace::here()))
     }
 
     /// Takes a slot if one is free, nobody is queued and the pool is not paused.
@@ -180,8 +185,9 @@ impl Pool {
     /// let _under_way = refreshes.try_acquire().unwrap();
     /// assert!(refreshes.try_acquire().is_none());
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_acquire(&self) -> Option<Slot<'_>> {
-        Slot::try_new(PoolRef::Borrowed(self))
+        Slot::try_new(PoolRef::Borrowed(self), Trace::here(), None)
     }
 
     /// Changes the limit. Raising it starts waiting jobs at once. Lowering it stops no job: the
@@ -206,6 +212,7 @@ impl Pool {
     pub fn set_limit(&self, limit: usize) {
         check_limit(limit);
         let _even_if_a_waker_panics = Finally(|| self.limit_changed.notify_all());
+        self.resource.set_total(limit);
         self.resize(|state| state.limit = limit);
     }
 
@@ -222,11 +229,13 @@ impl Pool {
     /// assert!(pool.try_acquire().is_some());
     /// ```
     pub fn pause(&self) {
+        self.resource.set_paused(true);
         self.resize(|state| state.paused = true);
     }
 
     /// Ends a [`pause`](Self::pause). Does nothing if there is none.
     pub fn resume(&self) {
+        self.resource.set_paused(false);
         self.update(|state| state.paused = false);
     }
 

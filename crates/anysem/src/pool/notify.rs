@@ -25,7 +25,7 @@ impl Notify {
         pub(super) const fn new() -> Self {
             Self {
                 generation: Lock::new(Generation { number: 0, listeners: 0 }),
-                wakers: Semaphore::new(0),
+                wakers: Semaphore::new(0).internal(),
             }
         }
     }

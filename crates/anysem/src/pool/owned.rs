@@ -5,7 +5,10 @@ use alloc::sync::Arc;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
-use super::{Pool, PoolRef, Slot};
+use anysem_core::diagnostics::Trace;
+
+use super::registration::Registration;
+use super::{Acquire, Pool, PoolRef, Slot};
 
 /// A wait that owns what it borrows from. Safe code can build that only with an `async` block,
 /// and name it only in a box.
@@ -38,8 +41,9 @@ impl Pool {
     ///     pool.wait_idle().await;
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire_owned(self: Arc<Self>) -> AcquireOwned {
-        AcquireOwned::new(PoolRef::Shared(self))
+        AcquireOwned::new(PoolRef::Shared(self), Trace::here())
     }
 
     /// Like [`try_acquire`](Self::try_acquire), but the slot keeps the pool alive.
@@ -54,8 +58,9 @@ impl Pool {
     /// assert!(Arc::clone(&pool).try_acquire_owned().is_none());
     /// std::thread::spawn(move || drop(slot)).join().unwrap();
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_acquire_owned(self: Arc<Self>) -> Option<Slot<'static>> {
-        Slot::try_new(PoolRef::Shared(self))
+        Slot::try_new(PoolRef::Shared(self), Trace::here(), None)
     }
 }
 
@@ -64,13 +69,18 @@ impl Pool {
 pub struct AcquireOwned {
     pool: PoolRef<'static>,
     wait: Option<BoxedWait<'static, Slot<'static>>>,
+    trace: Trace,
 }
 
 opaque_debug!(AcquireOwned);
 
 impl AcquireOwned {
-    pub(super) fn new(pool: PoolRef<'static>) -> Self {
-        Self { pool, wait: None }
+    pub(super) fn new(pool: PoolRef<'static>, trace: Trace) -> Self {
+        Self {
+            pool,
+            wait: None,
+            trace,
+        }
     }
 
     /// Takes a slot or keeps waiting for one. After a slot, the next call asks for another.
@@ -78,12 +88,15 @@ impl AcquireOwned {
         let wait = match &mut self.wait {
             Some(wait) => wait,
             None => {
-                if let Some(slot) = Slot::try_new(self.pool.clone()) {
+                if let Some(slot) =
+                    Slot::try_new(self.pool.clone(), self.trace.fork(), Some(cx.waker()))
+                {
                     return Poll::Ready(slot);
                 }
-                let pool = self.pool.clone();
+                let (pool, trace) = (self.pool.clone(), self.trace.fork());
                 self.wait.insert(Box::pin(async move {
-                    pool.acquire().await.transfer(pool.clone())
+                    let slot = Acquire::new(Registration::new(&*pool, trace)).await;
+                    slot.transfer(pool.clone())
                 }))
             }
         };

@@ -2,7 +2,9 @@
 
 use core::mem;
 use core::ops::Deref;
+use core::task::Waker;
 
+use anysem_core::diagnostics::Trace;
 use anysem_core::{AcquireError, SemaphorePermit};
 
 use super::Pool;
@@ -16,22 +18,34 @@ pub(super) const HEAD_OF_QUEUE: i8 = i8::MAX;
 pub(crate) struct Registration<P: Deref<Target = Pool>> {
     pool: P,
     stage: Stage,
+    pub(super) trace: Trace,
 }
 
 impl<P: Deref<Target = Pool>> Registration<P> {
     /// Work that the pool does not count yet.
-    pub(super) fn new(pool: P) -> Self {
+    pub(super) fn new(pool: P, trace: Trace) -> Self {
         let stage = Stage::Unregistered;
-        Self { pool, stage }
+        Self { pool, stage, trace }
     }
 
     /// Work that keeps the pool from being idle.
     #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(crate) fn unfinished(pool: P) -> Self {
         let mut stage = Stage::Unregistered;
         // Nothing follows from this change, so it can skip `Pool::update`.
         (pool.state).with(|state| state.change_stage(&mut stage, Stage::Unfinished));
-        Self { pool, stage }
+        Self {
+            pool,
+            stage,
+            trace: Trace::here(),
+        }
+    }
+
+    /// Records it as a holder, for the task of `waker` or else for this thread.
+    #[inline(always)]
+    pub(super) fn trace_holding(&mut self, waker: Option<&Waker>) {
+        self.trace.holding(&self.pool.resource, 1, waker);
     }
 
     pub(super) fn pool(&self) -> &P {
@@ -74,7 +88,11 @@ impl<P: Deref<Target = Pool>> Registration<P> {
     /// Moves the work to a registration with another handle on the same pool.
     pub(super) fn transfer<Q: Deref<Target = Pool>>(&mut self, pool: Q) -> Registration<Q> {
         let stage = mem::replace(&mut self.stage, Stage::Unregistered);
-        Registration { pool, stage }
+        Registration {
+            pool,
+            stage,
+            trace: self.trace.take(),
+        }
     }
 }
 

@@ -1,11 +1,17 @@
 //! Running one job inside a slot.
 
 use core::pin::Pin;
-use core::task::{Context, Poll, ready};
+use core::task::{Context, Poll, Waker, ready};
 
 use pin_project_lite::pin_project;
 
 use super::{Acquire, Slot};
+
+/// What a job holds while it runs.
+pub(crate) trait JobGuard {
+    /// Calls `poll`, and tells diagnostics that what it waits for keeps this guard held.
+    fn run_job<R>(&self, waker: &Waker, poll: impl FnOnce() -> R) -> R;
+}
 
 pin_project! {
     /// Waits for `acquire`'s guard, then runs the job. The job is always dropped before the
@@ -29,17 +35,18 @@ impl<A, Guard, Fut> Guarded<A, Guard, Fut> {
     }
 }
 
-impl<A: Future<Output = Guard>, Guard, Fut: Future> Future for Guarded<A, Guard, Fut> {
+impl<A: Future<Output = Guard>, Guard: JobGuard, Fut: Future> Future for Guarded<A, Guard, Fut> {
     type Output = Fut::Output;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Fut::Output> {
         let mut this = self.project();
         let job = this.job.as_mut().as_pin_mut();
         let job = job.expect("`run` polled after it finished");
-        if this.guard.is_none() {
-            *this.guard = Some(ready!(this.acquire.poll(cx)));
-        }
-        let output = ready!(job.poll(cx));
+        let guard = match this.guard {
+            Some(guard) => guard,
+            None => this.guard.insert(ready!(this.acquire.poll(cx))),
+        };
+        let output = ready!(guard.run_job(cx.waker(), || job.poll(cx)));
         this.job.set(None);
         *this.guard = None;
         Poll::Ready(output)

@@ -1,9 +1,13 @@
 //! The guard of a slot.
 
 use core::ops::Deref;
+use core::task::Waker;
+
+use anysem_core::diagnostics::Trace;
 
 use super::Pool;
 use super::registration::Registration;
+use super::run::JobGuard;
 
 cfg_arc! {
     use crate::limiter::LimiterSlot;
@@ -73,13 +77,16 @@ enum Source<'a> {
 }
 
 impl<'a> Slot<'a> {
-    pub(super) fn new(registration: Registration<PoolRef<'a>>) -> Self {
+    pub(super) fn new(mut registration: Registration<PoolRef<'a>>, waker: Option<&Waker>) -> Self {
+        registration.trace_holding(waker);
         Self(Source::Pool(registration))
     }
 
-    pub(super) fn try_new(pool: PoolRef<'a>) -> Option<Self> {
-        let mut registration = Registration::new(pool);
-        registration.try_start().then(|| Self::new(registration))
+    pub(super) fn try_new(pool: PoolRef<'a>, trace: Trace, waker: Option<&Waker>) -> Option<Self> {
+        let mut registration = Registration::new(pool, trace);
+        registration
+            .try_start()
+            .then(|| Self::new(registration, waker))
     }
 }
 
@@ -87,6 +94,15 @@ cfg_arc! {
     impl Slot<'_> {
         pub(crate) fn of_limiter(slot: LimiterSlot) -> Self {
             Self(Source::Limiter(slot))
+        }
+
+        /// Leaves the slot out of diagnostics, for a map that records its jobs instead.
+        #[inline(always)]
+        pub(super) fn untraced(mut self) -> Self {
+            if let Source::Pool(registration) = &mut self.0 {
+                registration.trace.clear();
+            }
+            self
         }
 
         /// The same slot, through another handle on its pool.
@@ -126,6 +142,19 @@ cfg_arc! {
                 Source::Pool(_) => give(&mut crate::limiter::Feedback::without_quotas()),
                 Source::Limiter(slot) => slot.feedback(give),
             }
+        }
+    }
+}
+
+impl JobGuard for Slot<'_> {
+    #[inline(always)]
+    fn run_job<R>(&self, waker: &Waker, poll: impl FnOnce() -> R) -> R {
+        if !cfg!(anysem_diagnostics) {
+            return poll();
+        }
+        match &self.0 {
+            Source::Pool(registration) => registration.trace.run_job(waker, poll),
+            Source::Limiter(_) => poll(),
         }
     }
 }

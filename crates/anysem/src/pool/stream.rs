@@ -40,6 +40,7 @@ impl Pool {
     ///     assert_eq!(squares.next().await, Some(4));
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn stream<S, F, Fut>(
         &self,
         source: S,
@@ -85,6 +86,7 @@ impl Pool {
     ///     assert_eq!(done.collect::<Vec<_>>().await, [1, 2, 3]);
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn stream_unordered<S, F, Fut>(
         &self,
         source: S,

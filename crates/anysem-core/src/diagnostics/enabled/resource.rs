@@ -34,9 +34,12 @@ impl Resource {
         self.kind = kind;
     }
 
-    /// Makes a resource that has not been used yet stand for a part of `whole`.
-    pub fn set_part_of(&mut self, whole: &Self, kind: Kind) {
-        (self.kind, self.made_at) = (kind, whole.made_at);
+    /// Another resource of the same kind, first size and line.
+    pub fn fork(&self) -> Self {
+        Self {
+            status: OnceLock::new(),
+            ..*self
+        }
     }
 
     /// Notes that `permits` more exist.

@@ -4,6 +4,8 @@ use core::future;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
+use anysem_core::diagnostics::Trace;
+
 use super::revocable::RevocableAcquire;
 use crate::Spawn;
 use crate::many::Launcher;
@@ -34,17 +36,19 @@ enum Caller {
 }
 
 impl<R, F> SpawnLauncher<R, F> {
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(super) fn for_map(pool: PoolRef<'static>, runtime: R, make_job: F) -> Self {
         let caller = Caller::Map {
-            acquire: AcquireOwned::new(pool.clone()),
+            acquire: AcquireOwned::new(pool.clone(), Trace::here()),
             _unfinished: Registration::unfinished(pool.clone()),
         };
         Self::new(pool, runtime, make_job, caller)
     }
 
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(super) fn for_stream(pool: PoolRef<'static>, runtime: R, make_job: F) -> Self {
         let caller = Caller::Stream {
-            acquire: RevocableAcquire::new(),
+            acquire: RevocableAcquire::new(Trace::here()),
             limit_watch: LimitWatch::default(),
         };
         Self::new(pool, runtime, make_job, caller)
@@ -91,7 +95,7 @@ where
     }
 
     fn start(&mut self, item: Item) -> Task {
-        let slot = future::ready(self.slot.take());
+        let slot = future::ready(self.slot.take().expect("`poll_ready` took a slot"));
         let job = Guarded::new(slot, (self.make_job)(item));
         self.runtime.spawn(job)
     }

@@ -90,6 +90,7 @@ pub trait SharedPool: sealed::Sealed + Sized {
     ///     assert_eq!(lengths.await, [5, 6]);
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     fn spawn_map<R, I, F, Fut, T>(
         self,
         runtime: R,
@@ -144,6 +145,7 @@ pub trait SharedPool: sealed::Sealed + Sized {
     ///     assert_eq!(total, 100);
     /// }
     /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
     fn spawn_stream<R, S, F, Fut, T>(
         self,
         runtime: R,

@@ -14,6 +14,8 @@ use core::future::poll_fn;
 use core::mem;
 use core::task::{Context, Poll, Waker};
 
+use anysem_core::diagnostics::Trace;
+
 use crate::Spawn;
 use crate::lock::Lock;
 use crate::pool::{AcquireOwned, PoolRef, Slot};
@@ -22,7 +24,7 @@ use crate::wake::wake_all;
 const FIRST_GRACE: u32 = 1 << 8;
 const LONGEST_GRACE: u32 = 1 << 16;
 
-pub(super) struct RevocableAcquire(Arc<Shared>);
+pub(super) struct RevocableAcquire(Arc<Shared>, Trace);
 
 /// It is also the waker of the wait.
 struct Shared(Lock<State>);
@@ -47,15 +49,16 @@ enum Wait {
 }
 
 impl RevocableAcquire {
-    pub(super) fn new() -> Self {
-        Self(Arc::new(Shared(Lock::new(State {
+    pub(super) fn new(trace: Trace) -> Self {
+        let state = State {
             wait: Wait::None,
             consumer: None,
             watchdog_task: None,
             watchdog: None,
             grace: FIRST_GRACE,
             yields_left: None,
-        }))))
+        };
+        Self(Arc::new(Shared(Lock::new(state))), trace)
     }
 
     /// Like [`AcquireOwned::poll_slot`]. The first time it has to wait, it spawns the watchdog.
@@ -74,7 +77,7 @@ impl RevocableAcquire {
         });
         let mut acquire = match wait {
             Wait::Queued(acquire) => acquire,
-            Wait::None | Wait::Polling => AcquireOwned::new(pool.clone()),
+            Wait::None | Wait::Polling => AcquireOwned::new(pool.clone(), self.1.fork()),
         };
         let waker = Waker::from(Arc::clone(&self.0));
         if let Poll::Ready(slot) = acquire.poll_slot(&mut Context::from_waker(&waker)) {
