@@ -45,7 +45,8 @@
 //! | --- | --- |
 //! | `std` (default) | The `blocking_*` calls and [`KeyedPool`]; a thread that must wait parks. Implies `alloc`. |
 //! | `alloc` | Everything else, on targets that have `Arc`. |
-//! | `tower` | A layer that limits requests in flight. Implies `std`. |
+//! | `tower` | Layers that put a service's requests under a [`Limiter`] or a [`Pool`]. Implies `std`. |
+//! | `http` | A layer for HTTP servers such as axum, which answers refusals with 429 or 503. Implies `tower`. |
 //! | `tracing` | Events for retries, timeouts and refusals. Implies `alloc`. |
 //! | `interrupt-safe` | Every lock is a [critical section](https://docs.rs/critical-section), whatever else is on, so that interrupts may call in. The program must link an implementation. |
 //! | `critical-section` | The same, but only while no crate turns `std` on. Also sets `portable-atomic` up. |

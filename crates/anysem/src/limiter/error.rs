@@ -74,7 +74,7 @@ impl<E> Error<E> {
 
 impl Error {
     /// The same refusal, as the error of a job that has errors of its own.
-    pub(super) fn for_job<E>(self) -> Error<E> {
+    pub(crate) fn for_job<E>(self) -> Error<E> {
         match self {
             Self::Job(never) => match never {},
             Self::TimedOut => Error::TimedOut,

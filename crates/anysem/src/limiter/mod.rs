@@ -12,6 +12,8 @@ mod items;
 mod job;
 mod many;
 mod options;
+#[cfg(feature = "tower")]
+pub(crate) mod request;
 mod scheduler;
 mod shared;
 mod single;

@@ -135,12 +135,13 @@ impl<S: Slices> Meter<S> {
         self.to_reading(self.bucket.rested_at().max(self.window.down_to(0)))
     }
 
-    /// How long until `tokens` more have been let through, if each goes as soon as it can.
-    #[allow(dead_code)]
-    pub(crate) fn time_to_serve(&self, tokens: u64, now: Duration) -> Duration {
-        (tokens.checked_sub(1)).map_or(Duration::ZERO, |ahead| {
-            duration(self.wait_behind(ahead, 1, now))
-        })
+    /// How long until a start of `cost` can follow `ahead` tokens, if each goes as soon as it can.
+    #[cfg(any(feature = "http", all(test, feature = "std", not(loom))))]
+    pub(crate) fn time_to_serve(&self, ahead: u64, cost: u32, now: Duration) -> Duration {
+        match cost {
+            0 => Duration::ZERO,
+            _ => duration(self.wait_behind(ahead, cost, now)),
+        }
     }
 
     /// How long until a start of `cost`, which fits the rate, can follow `ahead` tokens.

@@ -251,10 +251,13 @@ fn available_and_time_to_serve_agree_with_what_then_happens() {
         }));
         let at_once = waits.iter().take_while(|wait| wait.is_zero()).count();
         assert_eq!(meter.available(now), at_once as u64, "seed {seed}");
-        assert_eq!(meter.time_to_serve(0, now), Duration::ZERO);
-        assert_eq!(meter.time_to_serve(1, now), waits[0], "seed {seed}");
+        assert_eq!(meter.time_to_serve(5, 0, now), Duration::ZERO);
+        assert_eq!(meter.time_to_serve(0, 1, now), waits[0], "seed {seed}");
         for tokens in [2, 30, 1000] {
-            let (told, real) = (meter.time_to_serve(tokens as u64, now), waits[tokens - 1]);
+            let (told, real) = (
+                meter.time_to_serve(tokens as u64 - 1, 1, now),
+                waits[tokens - 1],
+            );
             assert!(
                 told <= real + NANOSECOND,
                 "seed {seed}: {told:?} > {real:?}"
@@ -336,7 +339,7 @@ fn no_input_panics() {
             let limit = meter.rate().window_limit();
             assert_eq!(meter.earliest_start(cost).is_ok(), u64::from(cost) <= limit);
             assert!(meter.available(now) <= limit);
-            assert!(meter.time_to_serve(1, now) <= meter.time_to_serve(u64::MAX, now));
+            assert!(meter.time_to_serve(0, 1, now) <= meter.time_to_serve(u64::MAX, 1, now));
             assert!(meter.earliest_start(1).unwrap() <= meter.forgotten_at());
         }
     }

@@ -37,6 +37,8 @@ mod index;
 mod key;
 mod queue;
 mod quotas;
+#[cfg(feature = "http")]
+mod retry_after;
 mod slab;
 mod snapshot;
 mod timers;

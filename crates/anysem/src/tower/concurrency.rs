@@ -1,4 +1,4 @@
-//! A [tower](https://docs.rs/tower) layer that limits requests in flight, on any executor.
+//! A limit on requests in flight, as back-pressure in `poll_ready`.
 
 use alloc::sync::Arc;
 use core::future::{self, Ready};
@@ -13,16 +13,31 @@ use crate::pool::AcquireOwned;
 use crate::pool::run::Guarded;
 use crate::{Pool, Slot};
 
-/// Puts every service it wraps, and every clone of those, under one [`Pool`].
+/// Puts every service it wraps, and every clone of those, under one [`Pool`]. It behaves like tower's
+/// `GlobalConcurrencyLimitLayer`, not like tower's layer of the same name.
+///
+/// Requests wait in `poll_ready`, in order and without bound. To refuse them, use a
+/// [`LimiterLayer`](super::LimiterLayer) with `max_queue`. **Do not put `load_shed` around this
+/// layer:** a clone that was shed keeps its place in the queue, is later given a slot, and holds it
+/// for as long as it is idle.
+///
+/// # Examples
+///
+/// Allow 64 requests in flight for two services together:
 ///
 /// ```
 /// use anysem::tower::ConcurrencyLimitLayer;
-/// use tower_layer::Layer;
+/// use tower::{Layer, ServiceExt, service_fn};
 ///
-/// # let (search, checkout) = ((), ());
-/// let layer = ConcurrencyLimitLayer::new(64);
-/// // 64 requests in flight for the two together.
-/// let (search, checkout) = (layer.layer(search), layer.layer(checkout));
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let layer = ConcurrencyLimitLayer::new(64);
+///     let search = layer.layer(service_fn(async |word: &str| Ok::<_, String>(word.len())));
+///     let checkout = layer.layer(service_fn(async |cents: u32| Ok::<_, String>(cents > 0)));
+///
+///     assert_eq!(search.oneshot("tea").await, Ok(3));
+///     assert_eq!(checkout.oneshot(250).await, Ok(true));
+/// }
 /// ```
 #[derive(Clone, Debug)]
 pub struct ConcurrencyLimitLayer(Arc<Pool>);
@@ -39,6 +54,22 @@ impl ConcurrencyLimitLayer {
     }
 
     /// Uses a pool that you keep, to resize, pause, drain or share with other work.
+    ///
+    /// # Examples
+    ///
+    /// Lower the limit of a running server:
+    ///
+    /// ```
+    /// use anysem::Pool;
+    /// use anysem::tower::ConcurrencyLimitLayer;
+    /// use std::sync::Arc;
+    ///
+    /// let pool = Arc::new(Pool::new(64));
+    /// let layer = ConcurrencyLimitLayer::with_pool(Arc::clone(&pool));
+    ///
+    /// // Later, while it serves:
+    /// pool.set_limit(16);
+    /// ```
     pub fn with_pool(pool: Arc<Pool>) -> Self {
         Self(pool)
     }
@@ -54,7 +85,7 @@ impl<S> Layer<S> for ConcurrencyLimitLayer {
 
 /// The service of [`ConcurrencyLimitLayer`].
 ///
-/// `poll_ready` waits for a slot, so that load shedding and balancing see the back-pressure. The
+/// `poll_ready` waits for a slot, so that a load balancer sees the back-pressure. The
 /// slot passes to the response future, and is freed when that ends or is dropped: a streamed body
 /// is not covered. A service that is polled for readiness and never called keeps its slot until it
 /// is dropped.
@@ -81,7 +112,7 @@ impl<S> ConcurrencyLimit<S> {
     }
 }
 
-/// A clone shares the limit, but not a slot or a place in line.
+/// A clone shares the limit, but not a slot or a place in the queue.
 impl<S: Clone> Clone for ConcurrencyLimit<S> {
     fn clone(&self) -> Self {
         Self::new(self.inner.clone(), &self.pool)

@@ -1,34 +1,21 @@
+//! `ConcurrencyLimitLayer`.
+
 use std::convert::Infallible;
 use std::future::{Ready, pending};
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use anysem::tower::ConcurrencyLimitLayer;
 use anysem::{Pool, Semaphore};
-use anysem_testkit::{ms, secs};
 use axum::Router;
 use axum::routing::get;
 use futures_util::FutureExt;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::AsyncReadExt;
+use tower::limit::GlobalConcurrencyLimitLayer;
+use tower::load_shed::LoadShed;
 use tower::{Layer, Service, ServiceExt, service_fn};
 
-async fn request(server: SocketAddr, path: &str) -> TcpStream {
-    let mut connection = TcpStream::connect(server).await.unwrap();
-    let head = format!("GET {path} HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n");
-    connection.write_all(head.as_bytes()).await.unwrap();
-    connection
-}
-
-async fn until(condition: impl Fn() -> bool) {
-    let look = async {
-        while !condition() {
-            tokio::time::sleep(ms(1)).await;
-        }
-    };
-    tokio::time::timeout(secs(60), look).await.unwrap();
-}
+use crate::loopback::{request, serve, until};
 
 #[tokio::test]
 async fn an_axum_server_keeps_one_limit_over_its_routes_and_connections() {
@@ -40,9 +27,7 @@ async fn an_axum_server_keeps_one_limit_over_its_routes_and_connections() {
         .route("/a", get(handler))
         .route("/b", get(handler))
         .layer(ConcurrencyLimitLayer::with_pool(Arc::clone(&pool)));
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let server = listener.local_addr().unwrap();
-    tokio::spawn(axum::serve(listener, app).into_future());
+    let server = serve(app).await;
 
     let quitter = request(server, "/a").await;
     until(|| HANDLERS.queued() == 1).await;
@@ -112,4 +97,26 @@ fn a_service_that_fails_to_get_ready_keeps_no_slot() {
 fn a_call_without_readiness_panics() {
     let stuck = service_fn(|()| pending::<Result<(), Infallible>>());
     drop(ConcurrencyLimitLayer::new(1).layer(stuck).call(()));
+}
+
+/// Why the manual warns against `load_shed`, and compares the layer with tower's.
+#[test]
+fn a_shed_clone_takes_the_next_slot_as_under_towers_global_limit() {
+    fn check<S: Service<(), Error = Infallible> + Clone>(limited: S) {
+        let is_ready = |service: &mut S| service.ready().now_or_never().is_some();
+        let mut first = limited.clone();
+        assert!(is_ready(&mut first));
+        let response = first.call(());
+
+        let mut shed = LoadShed::new(limited.clone());
+        assert!(shed.ready().now_or_never().is_some());
+        assert!(matches!(shed.call(()).now_or_never(), Some(Err(_))));
+        drop(response);
+        assert!(!is_ready(&mut first));
+        drop(shed);
+        assert!(is_ready(&mut first));
+    }
+    let stuck = service_fn(|()| pending::<Result<(), Infallible>>());
+    check(ConcurrencyLimitLayer::new(1).layer(stuck));
+    check(GlobalConcurrencyLimitLayer::new(1).layer(stuck));
 }

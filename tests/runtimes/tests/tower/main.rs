@@ -1,0 +1,7 @@
+//! The `tower` and `http` features.
+
+mod bodies;
+mod concurrency;
+mod limiter;
+mod loopback;
+mod refusals;
