@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::{process, scene};
+use super::{compare, process, scene};
 
 /// What one thread does in a race.
 pub(crate) type Role = Box<dyn FnOnce()>;
@@ -42,32 +42,38 @@ fn explore(bound: Option<usize>, model: impl Fn() + Send + Sync + 'static) {
     if process::passed_in_a_child() {
         return;
     }
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = bound;
-    // Reaching either cap would pass silently.
-    builder.max_duration = None;
-    builder.max_permutations = None;
-
     IS_BOUNDED.set(bound.is_some());
     // loom remembers only the last read of an atomic, so it may not move one thread's read past
     // another's read-then-write. Letting each role start first comes at that from the other side.
     // `race_two` has no such gap.
     let first_roles = if bound.is_some() { 0..3 } else { 0..1 };
     let model = Arc::new(model);
+    let execution = move || {
+        model();
+        scene::finish();
+        EXECUTIONS.set(EXECUTIONS.get() + 1);
+    };
     for first_role in first_roles {
         FIRST_ROLE.set(first_role);
-        let model = Arc::clone(&model);
-        builder.check(move || {
-            model();
-            scene::finish();
-            EXECUTIONS.set(EXECUTIONS.get() + 1);
-        });
+        match compare::requested().filter(|_| bound.is_none()) {
+            Some(limit) => compare::with_plain_loom(limit, execution.clone()),
+            None => builder(bound).check(execution.clone()),
+        }
     }
 
     println!("{} executions", EXECUTIONS.take());
     for (place, reached) in REACHED.take() {
         assert!(reached, "no schedule makes the condition at {place} true");
     }
+}
+
+pub(super) fn builder(bound: Option<usize>) -> loom::model::Builder {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = bound;
+    // Reaching either cap would pass silently.
+    builder.max_duration = None;
+    builder.max_permutations = None;
+    builder
 }
 
 pub(super) fn is_bounded() -> bool {
@@ -105,8 +111,10 @@ pub(crate) fn run_together(mut roles: Vec<Role>) {
         for other in others {
             other.join().unwrap();
         }
-    } else {
+    } else if compare::is_pruning() {
         loom::race_two(own, roles.remove(0));
+    } else {
+        loom::race_two_unpruned(own, roles.remove(0));
     }
     scene::check_at_rest();
 }

@@ -1,5 +1,6 @@
 //! What the models are written with.
 
+mod compare;
 mod explore;
 #[cfg(feature = "std")]
 mod parked;

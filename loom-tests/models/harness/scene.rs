@@ -1,7 +1,7 @@
-//! The semaphore of one execution, a ledger of what was done to it, and the checks that every
+//! The semaphore of one execution, a record of what was done to it, and the checks that every
 //! model gets without asking.
 //!
-//! The ledger is in plain cells, which loom does not see, so keeping it orders nothing.
+//! The record is in plain cells, which loom does not see, so keeping it orders nothing.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;

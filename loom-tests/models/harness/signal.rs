@@ -10,7 +10,7 @@ use loom::sync::Notify;
 /// It orders nothing unless a thread sleeps on it, so it hides no missing ordering.
 pub(crate) struct Signal {
     wakes: AtomicUsize,
-    bell: Notify,
+    notify: Notify,
     on_wake: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -23,7 +23,7 @@ impl Signal {
     pub(crate) fn running(on_wake: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
         Arc::new(Self {
             wakes: AtomicUsize::new(0),
-            bell: Notify::new(),
+            notify: Notify::new(),
             on_wake: Box::new(on_wake),
         })
     }
@@ -34,7 +34,7 @@ impl Signal {
 
     /// Sleeps until the next wake. If that is lost, loom reports a deadlock.
     pub(super) fn sleep(&self) {
-        self.bell.wait();
+        self.notify.wait();
     }
 
     pub(crate) fn poll<F: Future>(self: &Arc<Self>, future: Pin<&mut F>) -> Poll<F::Output> {
@@ -55,7 +55,7 @@ impl Signal {
 impl Wake for Signal {
     fn wake(self: Arc<Self>) {
         self.wakes.fetch_add(1, Relaxed);
-        self.bell.notify();
+        self.notify.notify();
         (self.on_wake)();
     }
 }

@@ -4,6 +4,7 @@ use std::ops::{BitAnd, BitOr};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{self, Relaxed};
 
+use crate::trace;
 use crate::turns::{self, Object};
 
 /// How many writes to an atomic loom keeps for loads to read.
@@ -34,11 +35,13 @@ impl History {
     }
 
     fn load<T: Copy>(&self, bits: fn(T) -> usize, operation: impl FnOnce() -> T) -> T {
-        if !turns::is_racing() {
-            return operation();
-        }
         let known = self.written.lock().unwrap().len();
+        let was_racing = turns::is_racing();
         let value = turns::step(Some(Object::of(self)), operation);
+        trace::read(bits(value));
+        if !was_racing {
+            return value;
+        }
         self.conflict_with_other_loads();
 
         let written = self.written.lock().unwrap();
@@ -89,6 +92,7 @@ macro_rules! atomic {
 
             pub fn swap(&self, new: $value, order: Ordering) -> $value {
                 let old = self.history.change(|| self.real.swap(new, order));
+                trace::read(old as usize);
                 self.history.record(new as usize);
                 old
             }
@@ -104,6 +108,8 @@ macro_rules! atomic {
                 self.history
                     .change(|| self.real.compare_exchange(old, new, success, failure))
                     .inspect(|_| self.history.record(new as usize))
+                    .inspect(|&current| trace::read(current as usize))
+                    .inspect_err(|&current| trace::read(current as usize))
             }
 
             pub fn compare_exchange_weak(
@@ -133,6 +139,7 @@ macro_rules! atomic {
 
             $(pub fn $method(&self, operand: $value, order: Ordering) -> $value {
                 let old = self.history.change(|| self.real.$method(operand, order));
+                trace::read(old as usize);
                 self.history.record(old.$combine(operand) as usize);
                 old
             })*

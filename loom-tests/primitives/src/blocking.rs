@@ -2,23 +2,33 @@
 
 use std::convert::Infallible;
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::trace;
 use crate::turns::{self, Object};
 
 /// As loom's.
 #[derive(Debug)]
-pub struct Mutex<T>(loom::sync::Mutex<T>);
+pub struct Mutex<T> {
+    real: loom::sync::Mutex<T>,
+    /// Stands for the value in a trace.
+    times_locked: AtomicUsize,
+}
 
 impl<T> Mutex<T> {
     /// An unlocked mutex.
     pub fn new(value: T) -> Self {
-        Self(loom::sync::Mutex::new(value))
+        Self {
+            real: loom::sync::Mutex::new(value),
+            times_locked: AtomicUsize::new(0),
+        }
     }
 
     /// Blocks until it has the lock.
     pub fn lock(&self) -> Result<MutexGuard<'_, T>, Infallible> {
         let lock = Object::of(self);
-        let real = turns::change(lock, || self.0.lock().unwrap());
+        let real = turns::change(lock, || self.real.lock().unwrap());
+        trace::read(self.times_locked.fetch_add(1, Relaxed));
         Ok(MutexGuard { real, lock })
     }
 }
@@ -67,6 +77,9 @@ impl Notify {
 
     /// Blocks until it is notified, or returns spuriously.
     pub fn wait(&self) {
+        // After a spurious return loom makes the other thread take a step. So only a preemption
+        // one step earlier lets this thread go on from there, and that one is not needless.
+        turns::wake_other();
         turns::step(None, || self.0.wait());
     }
 }

@@ -6,10 +6,12 @@
 
 mod atomic;
 mod blocking;
+mod trace;
 mod turns;
 
 pub use loom::{cell, lazy_static, model, thread_local};
-pub use turns::race_two;
+pub use trace::{Trace, traced};
+pub use turns::{race_two, race_two_unpruned};
 
 /// As `loom::sync`.
 pub mod sync {

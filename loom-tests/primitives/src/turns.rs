@@ -7,9 +7,12 @@
 //! So a thread that is preempted falls asleep until the other changes the object of its next step.
 //! If it runs before that, the preemption was needless, and the search has this outcome from the
 //! schedule without it. The execution is finished and checked, but loom does not branch from it.
+//! A wait, which may return spuriously, also wakes the other thread: see `Notify::wait`.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+
+use crate::trace;
 
 /// An atomic or a lock, known by its address.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -42,13 +45,23 @@ thread_local!(static RACE: RefCell<Option<Rc<Race>>> = const { RefCell::new(None
 pub fn race_two(first: impl FnOnce(), second: impl FnOnce() + 'static) -> bool {
     let race = Rc::new(Race::default());
     RACE.set(Some(Rc::clone(&race)));
-    let other = loom::thread::spawn(move || {
+    race_two_unpruned(first, move || {
         race.resume(1);
         second();
     });
+    RACE.take().is_some()
+}
+
+/// The same race, searched by loom alone.
+pub fn race_two_unpruned(first: impl FnOnce(), second: impl FnOnce() + 'static) {
+    let other = loom::thread::spawn(move || {
+        trace::set_running_thread(Some(1));
+        second();
+    });
+    trace::set_running_thread(Some(0));
     first();
     other.join().unwrap();
-    RACE.take().is_some()
+    trace::set_running_thread(None);
 }
 
 impl Race {
@@ -73,6 +86,12 @@ pub(crate) fn was_overtaken() -> bool {
 ///
 /// With no `object`, this thread does not fall asleep, which skips less and is always safe.
 pub(crate) fn step<T>(object: Option<Object>, operation: impl FnOnce() -> T) -> T {
+    let operation = || {
+        let thread = trace::running_thread();
+        let result = operation();
+        trace::set_running_thread(thread);
+        result
+    };
     let Some(race) = RACE.with_borrow(Option::clone) else {
         return operation();
     };
@@ -94,6 +113,13 @@ pub(crate) fn wake_for(object: Object) {
         if race.next[other].get() == Some(object) {
             race.asleep[other].set(false);
         }
+    }
+}
+
+/// Wakes the other thread, whatever its next step is on.
+pub(crate) fn wake_other() {
+    if let Some(race) = RACE.with_borrow(Option::clone) {
+        race.asleep[1 - race.running.get()].set(false);
     }
 }
 

@@ -37,7 +37,7 @@ struct Memory {
     atomics: [AtomicUsize; 2],
     flags: [AtomicUsize; 2],
     lock: Mutex<usize>,
-    bell: Notify,
+    notify: Notify,
     /// If both threads update this before each step, loom tries both orders there.
     baton: Option<loom::sync::atomic::AtomicUsize>,
     outcome: RefCell<Outcome>,
@@ -49,7 +49,7 @@ impl Memory {
             atomics: [0, 0].map(AtomicUsize::new),
             flags: [0, 0].map(AtomicUsize::new),
             lock: Mutex::new(0),
-            bell: Notify::new(),
+            notify: Notify::new(),
             baton: with_baton.then(Default::default),
             outcome: RefCell::default(),
         }
@@ -93,11 +93,11 @@ impl Memory {
                 return self.take(thread, Add(at, Relaxed));
             }
             Raise(order) => self.flags[thread].store(1, order),
-            Notify => self.bell.notify(),
+            Notify => self.notify.notify(),
             Wait => {
                 let mut slept = false;
                 while self.flags[1 - thread].load(Relaxed) == 0 {
-                    self.bell.wait();
+                    self.notify.wait();
                     slept = true;
                 }
                 return Some(slept.into());
