@@ -14,7 +14,7 @@ mod poll;
 mod reference;
 mod rwlock;
 mod scale;
-#[cfg(all(unix, feature = "std"))]
+#[cfg(all(unix, feature = "std", not(feature = "interrupt-safe")))]
 mod stopped_thread;
 mod stress;
 mod task;
