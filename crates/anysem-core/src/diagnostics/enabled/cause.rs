@@ -7,7 +7,6 @@ use core::time::Duration;
 
 use super::deadlock::{self, Edge};
 use super::snapshot::{Entry, Queue, Snapshot, Waits};
-use crate::diagnostics::Kind;
 
 pub(super) enum Cause<'a> {
     Deadlock(Vec<Edge<'a>>),
@@ -67,8 +66,7 @@ fn cause_of<'a>(queue: &'a Queue, waits: &Waits<'a>, min_age: Duration) -> Optio
     if queue.status.paused {
         return old_waiter.map(Cause::Paused);
     }
-    let is_limiter = matches!(queue.status.kind, Kind::Limiter | Kind::RateLimiter);
-    // A limiter passes a waiter that is not polled, so that waiter seldom holds anyone up.
+    let is_limiter = queue.is_limiter();
     if let Some(granted) = queue.granted.iter().find(is_old).filter(|_| !is_limiter) {
         let wait = waits.in_task_of(granted);
         return Some(Cause::NeverPolled { granted, wait });

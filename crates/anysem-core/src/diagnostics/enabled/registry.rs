@@ -36,7 +36,9 @@ pub(super) enum State {
     Holding,
     Waiting,
     /// Woken for its turn, and not polled since.
-    Granted,
+    Granted {
+        at: Instant,
+    },
 }
 
 /// Who took or asked for a permit.
@@ -57,7 +59,7 @@ pub(super) struct Record {
     pub(super) weight: usize,
     pub(super) priority: i8,
     pub(super) state: State,
-    /// When it entered that state.
+    /// When it began to hold or to wait.
     pub(super) since: Instant,
     pub(super) owner: Owner,
     /// The records of the pool or limiter jobs that it is a part of, outermost first.

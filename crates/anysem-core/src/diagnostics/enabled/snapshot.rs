@@ -44,7 +44,13 @@ impl Queue {
     }
 
     pub(super) fn in_use(&self) -> usize {
-        total_weight(self.holders.iter().chain(&self.granted))
+        let granted = self.granted.iter().filter(|_| !self.is_limiter());
+        total_weight(self.holders.iter().chain(granted))
+    }
+
+    /// A limiter passes a waiter that is not polled, so its grants hold nobody up.
+    pub(super) fn is_limiter(&self) -> bool {
+        matches!(self.status.kind, Kind::Limiter | Kind::RateLimiter)
     }
 
     pub(super) fn is_lock(&self) -> bool {
@@ -106,10 +112,10 @@ impl Snapshot {
         self.owner_numbers
             .entry(record.owner)
             .or_insert(next_number);
-        let list = match record.state {
-            State::Holding => &mut self.queues[queue].holders,
-            State::Granted => &mut self.queues[queue].granted,
-            State::Waiting => &mut self.queues[queue].waiters,
+        let (list, since) = match record.state {
+            State::Holding => (&mut self.queues[queue].holders, record.since),
+            State::Granted { at } => (&mut self.queues[queue].granted, at),
+            State::Waiting => (&mut self.queues[queue].waiters, record.since),
         };
         list.push(Entry {
             id,
@@ -117,7 +123,7 @@ impl Snapshot {
             site: record.site,
             weight: record.weight,
             priority: record.priority,
-            age: now.saturating_duration_since(record.since),
+            age: now.saturating_duration_since(since),
             owner: record.owner,
             inside: record.inside.clone(),
             is_job: record.is_job,

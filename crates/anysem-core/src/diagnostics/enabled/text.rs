@@ -48,12 +48,16 @@ impl Text<'_> {
                 granted,
                 format!("got its turn {} ago", age(granted)),
                 wait,
-                "Drop that future or go on polling it. Or its executor's thread is blocked.",
+                "Drop that future or go on polling it, and check that its thread is not blocked.",
             ),
             Cause::TooLarge(waiter) => (
                 "a request is for more permits than exist.",
                 waiter,
-                format!("wants {} of {}", waiter.weight, self.queue(waiter).total()),
+                format!(
+                    "wants {}, but the total is {}",
+                    self.weight(waiter),
+                    self.queue(waiter).total()
+                ),
                 None,
                 "Everyone behind it waits too. Ask for fewer, or add permits.",
             ),
@@ -178,7 +182,7 @@ impl Text<'_> {
             if *count < self.rows {
                 let (weight, age, who) = (self.weight(entry), age(entry), self.who(entry));
                 let site = line(entry.site);
-                writeln!(f, "  {state:19}  {weight:10} {age:>7}  {who:8}  {site}")?;
+                writeln!(f, "  {state:19}  {weight:11} {age:>7}  {who:8}  {site}")?;
             } else if *count == self.rows {
                 shortened.push(entry.site);
             }

@@ -197,7 +197,7 @@ impl Wake for NoteGrant {
         if let Some(record) = registry().records.get_mut(&self.id) {
             // The wake may come after the acquire has finished.
             if record.state == State::Waiting {
-                (record.state, record.since) = (State::Granted, Instant::now());
+                record.state = State::Granted { at: Instant::now() };
             }
         }
         self.waker.wake_by_ref();
