@@ -10,6 +10,7 @@ mod locks;
 mod patterns;
 mod race;
 mod semaphore;
+mod services;
 mod waits;
 
 use std::error::Error;
@@ -39,6 +40,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     barging::run(&mut track);
     locks::run(&mut track);
     patterns::run(&mut track);
+    services::run(&mut track);
     growth::run(&mut track);
     waits::run(&mut track);
     track.finish()?;
