@@ -3,6 +3,7 @@
 //! Run `cargo bench -p anysem-redis` on Linux, with `-- --quick` for a short run.
 
 #[path = "../tests/redis/support/server.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
 mod server;
 
 use std::env;
@@ -38,7 +39,7 @@ async fn main() -> Outcome {
     }
     let rounds = if has("--quick") { 200 } else { 10_000 };
     let server = Server::start();
-    let mut bare = BareCall::connect(&server.url).await?;
+    let mut bare = BareCall::connect(&server.admin_url).await?;
     println!("Medians of {rounds} rounds, each beside a bare script call.\n");
     println!(
         "{:<28}{:>10}{:>10}{:>8}{:>14}",
@@ -106,7 +107,7 @@ fn script_calls(server: &Server) -> f64 {
 }
 
 async fn uncontended(server: &Server, bare: &mut BareCall, rounds: usize) -> Outcome {
-    let semaphore = open(&server.url, "uncontended").await?;
+    let semaphore = open(&server.admin_url, "uncontended").await?;
     let (mut acquires, mut releases) = (Row::default(), Row::default());
     let before = script_calls(server);
     for _ in 0..rounds {
@@ -125,9 +126,9 @@ async fn uncontended(server: &Server, bare: &mut BareCall, rounds: usize) -> Out
 
 /// From the call of `release` here to the return of `acquire` in another process.
 async fn hand_off(server: &Server, bare: &mut BareCall, rounds: usize) -> Outcome {
-    let semaphore = open(&server.url, "hand-off").await?;
+    let semaphore = open(&server.admin_url, "hand-off").await?;
     let mut command = Command::new(env::current_exe()?);
-    command.args(["--partner", &server.url]);
+    command.args(["--partner", &server.admin_url]);
     let mut partner = Process(
         command
             .stdin(Stdio::piped())
@@ -171,9 +172,9 @@ async fn partner(url: &str) -> Outcome {
 
 /// Each round releases into a full queue, and then joins it again at the back.
 async fn crowd(server: &Server, bare: &mut BareCall, rounds: usize) -> Outcome {
-    let semaphore = open(&server.url, "crowd").await?;
+    let semaphore = open(&server.admin_url, "crowd").await?;
     let mut permit = semaphore.acquire().await?;
-    let (polls, before_notices) = (Arc::new(AtomicUsize::new(0)), server.calls("publish"));
+    let (polls, before_messages) = (Arc::new(AtomicUsize::new(0)), server.calls("publish"));
     let (winners, mut next_winner) = tokio::sync::mpsc::unbounded_channel();
     let (mut row, mut wakes, mut calls, mut queued) = (Row::default(), 0, 0.0, 0);
     for round in 0..rounds {
@@ -204,11 +205,11 @@ async fn crowd(server: &Server, bare: &mut BareCall, rounds: usize) -> Outcome {
         queued = WAITERS - 1;
     }
     row.print(&format!("release, {WAITERS} waiters"), calls);
-    let (wakes, notices) = (
+    let (wakes, messages) = (
         wakes as f64 / rounds as f64,
-        server.calls("publish") - before_notices,
+        server.calls("publish") - before_messages,
     );
-    let notices = notices as f64 / rounds as f64;
-    println!("\nEach such release woke {wakes:.2} waiters and sent {notices:.2} notices.");
+    let messages = messages as f64 / rounds as f64;
+    println!("\nEach such release woke {wakes:.2} waiters and sent {messages:.2} messages.");
     Ok(())
 }

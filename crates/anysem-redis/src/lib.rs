@@ -39,7 +39,8 @@ pub use permit::Permit;
 pub use rate::RateLimiter;
 pub use semaphore::{Counts, Semaphore};
 
-// A link to docs/redis.md, which `cargo package` follows.
+// Links to the pages in docs/, which `cargo package` follows.
 #[cfg(doctest)]
 #[doc = include_str!("../GUIDE.md")]
+#[doc = include_str!("../DEPLOYMENT.md")]
 mod guide {}

@@ -1,5 +1,7 @@
 //! A Cluster of three nodes.
 
+use std::time::Duration;
+
 use anysem::Rate;
 use anysem_redis::ErrorKind;
 
@@ -21,28 +23,47 @@ const NAMES: [&str; 12] = [
     "żółć 🚦",
 ];
 
-/// The nodes, and the ports on which they talk to each other.
+/// The hash slot of the name "a", which the last node serves.
+const SLOT_OF_A: u16 = 15495;
+
+/// A node, and the port on which it talks to the others.
+fn start_node() -> (Server, Port) {
+    let (port, bus) = Port::reserve_with_bus();
+    let options = [
+        "--cluster-enabled",
+        "yes",
+        "--cluster-require-full-coverage",
+        "no",
+    ];
+    (Server::on(port, &options), bus)
+}
+
+fn id(node: &Server) -> String {
+    node.query(&["CLUSTER", "MYID"])
+}
+
+fn meet(node: &Server, other: &Server) {
+    node.run(&format!("CLUSTER MEET 127.0.0.1 {}", other.port.number()));
+}
+
 async fn start_cluster() -> ([Server; 3], [Port; 3]) {
-    let buses = [(); 3].map(|()| Port::reserve());
-    let nodes = buses.each_ref().map(|bus| {
-        let bus = bus.number().to_string();
-        Server::with_options(&["--cluster-enabled", "yes", "--cluster-port", &bus])
-    });
-    let (port, bus) = (
-        nodes[0].port.number().to_string(),
-        buses[0].number().to_string(),
-    );
-    let slots = [("0", "5460"), ("5461", "10922"), ("10923", "16383")];
-    for (node, (first, last)) in nodes.iter().zip(slots) {
-        node.query::<()>(&["CLUSTER", "ADDSLOTSRANGE", first, last]);
+    let [a, b, c] = [(); 3].map(|()| start_node());
+    let (nodes, buses) = ([a.0, b.0, c.0], [a.1, b.1, c.1]);
+    let ranges = [0..5461, 5461..10923, 10923..16384];
+    for ((node, slots), epoch) in nodes.iter().zip(ranges).zip(1..) {
+        let slots: String = slots.map(|slot| format!(" {slot}")).collect();
+        node.run(&format!("CLUSTER ADDSLOTS{slots}"));
+        node.run(&format!("CLUSTER SET-CONFIG-EPOCH {epoch}"));
     }
-    for node in &nodes[1..] {
-        node.query::<()>(&["CLUSTER", "MEET", "127.0.0.1", &port, &bus]);
+    for (node, other) in [(0, 1), (0, 2), (1, 2)] {
+        meet(&nodes[node], &nodes[other]);
     }
     let is_ready = |node: &Server| {
         let info: String = node.query(&["CLUSTER", "INFO"]);
         let peers: String = node.query(&["CLUSTER", "NODES"]);
-        info.contains("cluster_state:ok") && peers.matches(" connected ").count() == 3
+        info.contains("cluster_state:ok")
+            && info.contains("cluster_slots_ok:16384")
+            && peers.matches(" connected ").count() == 3
     };
     until(async || nodes.iter().all(is_ready)).await;
     (nodes, buses)
@@ -93,7 +114,6 @@ async fn any_name_works_on_a_cluster() {
     let impatient = builder(ENDLESS).timeout(SHORT);
     let client = impatient.connect_cluster(&[&nodes[0].url]).await.unwrap();
     let semaphore = client.semaphore("a", 1).await.unwrap();
-    // "a" hashes to slot 15495.
     nodes[2].process = None;
     let error = soon(semaphore.acquire()).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unreachable, "{error}");
@@ -107,14 +127,14 @@ async fn wake_ups_outlast_broken_connections_on_a_cluster() {
     let dead_seed = Port::reserve();
     let seeds = [&dead_seed.url(), &nodes[0].url];
     let client = builder(ENDLESS).connect_cluster(&seeds).await.unwrap();
-    let mut lines = Vec::new();
+    let mut held = Vec::new();
     for name in NAMES {
         let semaphore = client.semaphore(name, 1).await.unwrap();
-        lines.push((semaphore.acquire().await.unwrap(), semaphore));
+        held.push((semaphore.acquire().await.unwrap(), semaphore));
     }
     for kinds in [["pubsub", "normal"], ["pubsub"; 2]].repeat(20) {
         let mut waiting = Vec::new();
-        for (permit, semaphore) in lines.drain(..) {
+        for (permit, semaphore) in held.drain(..) {
             waiting.push((permit, Waiter::queue(&semaphore, 1).await, semaphore));
         }
         for node in &nodes {
@@ -124,7 +144,152 @@ async fn wake_ups_outlast_broken_connections_on_a_cluster() {
         }
         for (permit, waiter, semaphore) in waiting {
             drop(permit);
-            lines.push((waiter.permit().await, semaphore));
+            held.push((waiter.permit().await, semaphore));
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn calls_and_permits_move_to_the_replica_of_a_frozen_primary() {
+    let (nodes, _buses) = start_cluster().await;
+    let (replica, _bus) = start_node();
+    for node in &nodes {
+        meet(&replica, node);
+    }
+    let (primary_id, replica_id) = (id(&nodes[2]), id(&replica));
+    until(async || replica.says("CLUSTER SLOTS", &primary_id)).await;
+    replica.run(&format!("CLUSTER REPLICATE {primary_id}"));
+    until_replicating(&replica).await;
+    until(async || {
+        nodes
+            .iter()
+            .all(|node| node.says("CLUSTER NODES", &replica_id))
+    })
+    .await;
+
+    // The only node that these clients were told of is the one that freezes.
+    let seeds = [&nodes[2].url];
+    let holder = builder(ENDLESS).timeout(4 * SHORT).wait_for_replicas(1);
+    let holder = holder.connect_cluster(&seeds).await.unwrap();
+    let semaphore = holder.semaphore("a", 1).await.unwrap();
+    let permit = semaphore.acquire().await.unwrap();
+    let hasty = builder(Duration::from_secs(30)).timeout(Duration::from_secs(2));
+    let hasty = hasty.connect_cluster(&seeds).await.unwrap();
+    let watched = hasty.semaphore("a", 1).await.unwrap();
+
+    nodes[2].freeze();
+    replica.run("CLUSTER FAILOVER TAKEOVER");
+    let sees_the_permit = async || {
+        watched
+            .counts()
+            .await
+            .is_ok_and(|counts| counts.held() == 1)
+    };
+    tokio::join!(
+        until(sees_the_permit),
+        until(async || semaphore.counts().await.is_ok())
+    );
+    permit.release().await.unwrap();
+
+    let seeds = [&nodes[2].url, &nodes[0].url];
+    let newcomer = builder(ENDLESS)
+        .timeout(4 * SHORT)
+        .connect_cluster(&seeds)
+        .await
+        .unwrap();
+    let semaphore = newcomer.semaphore("a", 1).await.unwrap();
+    hand_over(&semaphore, semaphore.acquire().await.unwrap()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_frozen_node_holds_up_no_wake_up_of_the_other_nodes() {
+    let (nodes, _buses) = start_cluster().await;
+    let client = builder(ENDLESS)
+        .connect_cluster(&[&nodes[0].url])
+        .await
+        .unwrap();
+    let (frozen, healthy) = (
+        client.semaphore("b", 1).await.unwrap(),
+        client.semaphore("a", 1).await.unwrap(),
+    );
+    assert_eq!(nodes[0].query::<u32>(&["EXISTS", "anysem:{b}:sem"]), 1);
+    nodes[0].freeze();
+    let stuck = tokio::spawn(async move { frozen.acquire().await });
+    for _ in 0..5 {
+        hand_over(&healthy, healthy.acquire().await.unwrap()).await;
+    }
+    assert!(!stuck.is_finished());
+    nodes[0].thaw();
+    drop(soon(stuck).await.unwrap().unwrap());
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_holder_keeps_its_permit_while_the_slot_migrates() {
+    let (nodes, _buses) = start_cluster().await;
+    let (source, target) = (&nodes[2], &nodes[0]);
+    let client = builder(ENDLESS)
+        .connect_cluster(&[&target.url])
+        .await
+        .unwrap();
+    let semaphore = client.semaphore("a", 1).await.unwrap();
+    let first = semaphore.acquire().await.unwrap();
+    let renewing = builder(2 * SHORT)
+        .connect_cluster(&[&target.url])
+        .await
+        .unwrap();
+    let waiter = Waiter::queue(&renewing.semaphore("a", 1).await.unwrap(), 1).await;
+    let hasty = builder(ENDLESS)
+        .timeout(SHORT)
+        .connect_cluster(&[&target.url])
+        .await
+        .unwrap();
+    let refused = hasty.semaphore("a", 1).await.unwrap();
+    let limiter = hasty.rate_limiter("a", Rate::per_second(1)).await.unwrap();
+
+    target.run(&format!(
+        "CLUSTER SETSLOT {SLOT_OF_A} IMPORTING {}",
+        id(source)
+    ));
+    source.run(&format!(
+        "CLUSTER SETSLOT {SLOT_OF_A} MIGRATING {}",
+        id(target)
+    ));
+    // This empties the queue, so from here on one key is missing.
+    first.release().await.unwrap();
+    let permit = waiter.permit().await;
+
+    let check_with_keys_on = async |node: &Server| {
+        let lease_end = || {
+            let mut commands = redis::pipe();
+            commands.cmd("ASKING").ignore();
+            commands
+                .cmd("ZRANGE")
+                .arg(("anysem:{a}:sem:leases", 0, 0, "WITHSCORES"));
+            let mut admin = redis::Client::open(&*node.admin_url).unwrap();
+            commands.query::<((String, f64),)>(&mut admin).unwrap().0.1
+        };
+        let before = lease_end();
+        let (a, b) = tokio::join!(refused.try_acquire(), limiter.try_acquire());
+        for error in [a.unwrap_err(), b.unwrap_err()] {
+            assert!(error.to_string().contains("being migrated"), "{error}");
+        }
+        until(async || lease_end() > before).await;
+        assert_eq!(usage(&semaphore).await, (1, 0));
+    };
+    check_with_keys_on(source).await;
+    let keys: Vec<String> = source.query(&["KEYS", "*"]);
+    let port = target.port.number().to_string();
+    let mut migrate = vec!["MIGRATE", "127.0.0.1", &port, "", "0", "60000", "KEYS"];
+    migrate.extend(keys.iter().map(String::as_str));
+    source.query::<()>(&migrate);
+    check_with_keys_on(target).await;
+
+    for node in &nodes {
+        node.run(&format!("CLUSTER SETSLOT {SLOT_OF_A} NODE {}", id(target)));
+    }
+    hand_over(&semaphore, permit).await;
+    assert!(limiter.try_acquire().await.unwrap());
 }

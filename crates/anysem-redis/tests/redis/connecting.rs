@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use anysem::Rate;
 use anysem_redis::{Builder, Client, Counts, Error, ErrorKind, Permit, RateLimiter, Semaphore};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
 
 use crate::support::server::Port;
 use crate::support::*;
@@ -69,6 +71,44 @@ async fn nonsense_settings_are_named() {
     }
     let no_nodes = builder(SHORT).connect_cluster(&[""; 0]).await;
     assert_fails(no_nodes, ErrorKind::InvalidInput, "empty");
+    let no_sentinels = builder(SHORT).connect_sentinel(&[""; 0], &url).await;
+    assert_fails(no_sentinels, ErrorKind::InvalidInput, "empty");
+    let bare_name = builder(SHORT).connect_sentinel(&[&url], "mymaster").await;
+    assert_fails(bare_name, ErrorKind::InvalidInput, "redis://mymaster");
+    for prefix in ["{app", "app}"] {
+        let outcome = builder(SHORT).key_prefix(prefix).connect(&url).await;
+        assert_fails(outcome, ErrorKind::InvalidInput, "brace");
+    }
+    let unreadable =
+        builder(SHORT).connection_info(|_| Err(std::io::Error::other("no file").into()));
+    assert_fails(
+        unreadable.connect(&url).await,
+        ErrorKind::InvalidInput,
+        "no file",
+    );
+}
+
+#[tokio::test]
+async fn a_server_older_than_6_2_is_refused() {
+    let hello = b"%2\r\n+server\r\n+redis\r\n+version\r\n+6.0.16\r\n";
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("redis://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        let (from, mut to) = listener.accept().await.unwrap().0.into_split();
+        let mut lines = BufReader::new(from).lines();
+        while let Ok(Some(line)) = lines.next_line().await {
+            // The start of a command.
+            if line.starts_with('*') {
+                to.write_all(hello).await.unwrap();
+            }
+        }
+    });
+    let words = "it is Redis 6.0.16, and anysem-redis needs Redis 6.2 or later";
+    assert_fails(
+        builder(ENDLESS).connect(&url).await,
+        ErrorKind::Rejected,
+        words,
+    );
 }
 
 #[tokio::test]
@@ -85,6 +125,12 @@ async fn an_absent_or_mute_server_is_an_error_after_the_timeout() {
         let single = soon(builder.clone().connect(&url)).await;
         assert!(start.elapsed() >= timeout);
         assert_fails(single, ErrorKind::Unreachable, &words);
+        let sentinel = soon(builder.clone().connect_sentinel(&[&url], "redis://main")).await;
+        assert_fails(
+            sentinel,
+            ErrorKind::Unreachable,
+            "main (Sentinel at 127.0.0.1:",
+        );
         let cluster = soon(builder.connect_cluster(&[url])).await;
         assert_fails(cluster, ErrorKind::Unreachable, &words);
     }
@@ -94,14 +140,14 @@ async fn an_absent_or_mute_server_is_an_error_after_the_timeout() {
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn a_password_is_used_and_never_shown() {
     let server = Server::with_options(&["--requirepass", PASSWORD]);
-    let wrong = with_password(&server.url, &format!("{PASSWORD}2"));
+    let wrong = with_password(&server.admin_url, &format!("{PASSWORD}2"));
     assert_fails(
         builder(ENDLESS).connect(&wrong).await,
         ErrorKind::Rejected,
         "password",
     );
     assert_fails(
-        builder(ENDLESS).connect(&server.url).await,
+        builder(ENDLESS).connect(&server.admin_url).await,
         ErrorKind::Rejected,
         "NOAUTH",
     );
@@ -111,7 +157,7 @@ async fn a_password_is_used_and_never_shown() {
 
     let builder = builder(ENDLESS).timeout(Duration::MAX);
     let client = builder
-        .connect(&with_password(&server.url, PASSWORD))
+        .connect(&with_password(&server.admin_url, PASSWORD))
         .await
         .unwrap();
     let semaphore = client.semaphore("s", 1).await.unwrap();
@@ -125,36 +171,71 @@ async fn a_password_is_used_and_never_shown() {
 async fn a_password_that_the_server_quotes_is_not_shown() {
     let server = Server::with_options(&["--rename-command", "HELLO", ""]);
     let outcome = builder(ENDLESS)
-        .connect(&with_password(&server.url, PASSWORD))
+        .connect(&with_password(&server.admin_url, PASSWORD))
         .await;
-    assert_fails(outcome, ErrorKind::Rejected, "unknown command");
+    assert_fails(outcome, ErrorKind::Rejected, "needs Redis 6.2 or later");
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
-async fn the_documented_permissions_are_enough_and_channels_are_needed() {
+async fn the_documented_permissions_allow_a_database_and_no_flush() {
     let server = Server::start();
-    let set_user = |rules: &str| {
-        let command = format!("ACL SETUSER app {rules}");
-        server.query::<()>(&command.split(' ').collect::<Vec<_>>());
-    };
-    set_user("on >sesame ~anysem:* &anysem:* +@scripting +@pubsub +@read +@write +time");
-    let url = server.url.replace("://", "://app:sesame@");
-    let client = connect(&url, ENDLESS).await;
-    let semaphore = client.semaphore("s", 1).await.unwrap();
-    let permit = semaphore.acquire().await.unwrap();
-    let waiter = Waiter::queue(&semaphore, 1).await;
-    drop(permit);
-    drop(waiter.permit().await);
-    let limiter = client.rate_limiter("s", Rate::per_second(1)).await.unwrap();
-    limiter.acquire().await.unwrap();
-
-    set_user("resetchannels");
-    assert_fails(
-        builder(ENDLESS).connect(&url).await,
-        ErrorKind::Rejected,
-        "channel",
+    let semaphore = open(&format!("{}/3", server.url), 1, ENDLESS).await;
+    hand_over(&semaphore, semaphore.acquire().await.unwrap()).await;
+    assert!(
+        server
+            .query::<String>(&["INFO", "keyspace"])
+            .contains("db3:")
     );
+
+    let mut app = redis::Client::open(&*server.url).unwrap();
+    for command in ["FLUSHALL", "FLUSHDB"] {
+        let denied = redis::cmd(command).exec(&mut app).unwrap_err();
+        assert_eq!(denied.code(), Some("NOPERM"));
+    }
+
+    server.run("ACL SETUSER app resetchannels");
+    let outcome = builder(ENDLESS).connect(&server.url).await;
+    assert_fails(outcome, ErrorKind::Rejected, "channel");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn the_permissions_that_the_first_release_documented_are_still_enough() {
+    let server = Server::start();
+    server.run("ACL SETUSER app -@all +@scripting +@pubsub +@read +@write +time");
+    let semaphore = open(&server.url, 1, ENDLESS).await;
+    semaphore.set_limit(1).await.unwrap();
+    hand_over(&semaphore, semaphore.acquire().await.unwrap()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn applications_with_different_prefixes_share_nothing() {
+    let server = Server::start();
+    let _held = open(&server.admin_url, 1, ENDLESS)
+        .await
+        .acquire()
+        .await
+        .unwrap();
+    for prefix in ["billing:", "100%'s:"] {
+        server.run(&format!(
+            "ACL SETUSER app resetkeys resetchannels ~{prefix}anysem:* &{prefix}anysem:*"
+        ));
+        let client = builder(ENDLESS)
+            .key_prefix(prefix)
+            .connect(&server.url)
+            .await
+            .unwrap();
+        let semaphore = client.semaphore("s", 1).await.unwrap();
+        hand_over(&semaphore, semaphore.try_acquire().await.unwrap().unwrap()).await;
+        let limiter = client
+            .rate_limiter("s", Rate::per(1, ENDLESS))
+            .await
+            .unwrap();
+        assert!(limiter.try_acquire().await.unwrap());
+        client.shutdown().await.unwrap();
+    }
 }
 
 #[tokio::test]
@@ -172,7 +253,7 @@ async fn a_full_server_gives_an_error_and_no_permit() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
-async fn a_notice_that_may_not_be_published_leaves_the_counts_right() {
+async fn a_wake_up_that_may_not_be_published_leaves_the_counts_right() {
     let server = Server::start();
     let semaphore = open(&server.url, 1, ENDLESS).await;
     let permit = semaphore.acquire().await.unwrap();
@@ -180,7 +261,7 @@ async fn a_notice_that_may_not_be_published_leaves_the_counts_right() {
         Waiter::queue(&semaphore, 1).await,
         Waiter::queue(&semaphore, 1).await,
     );
-    server.query::<()>(&["ACL", "SETUSER", "default", "-publish"]);
+    server.query::<()>(&["ACL", "SETUSER", "app", "-publish"]);
     assert_eq!(
         permit.release().await.unwrap_err().kind(),
         ErrorKind::Rejected

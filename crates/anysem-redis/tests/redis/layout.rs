@@ -27,6 +27,14 @@ fn server_micros(server: &Server) -> u64 {
     seconds * 1_000_000 + micros
 }
 
+/// Redis 6.2 has no `PEXPIRETIME`.
+fn assert_expires_at(server: &Server, key: &str, millis: &str) {
+    let before = server_micros(server) / 1000;
+    let left: u64 = server.query(&["PTTL", key]);
+    let range = before + left..=server_micros(server) / 1000 + left;
+    assert!(range.contains(&millis.parse().unwrap()), "{key}: {range:?}");
+}
+
 fn run(server: &Server, command: &str) {
     server.query::<()>(&command.split('|').collect::<Vec<_>>());
 }
@@ -47,15 +55,15 @@ async fn a_semaphore_is_written_as_version_1() {
     let (holder, waiter) = (format!("{client}:0.0"), format!("{client}:0.1"));
     let arrival: f64 = server.query(&["ZSCORE", QUEUE, &waiter]);
     assert!(during.contains(&permit.token()) && during.contains(&(arrival as u64)));
-    for ticket in [&holder, &waiter] {
-        let ends: f64 = server.query(&["ZSCORE", LEASES, ticket]);
+    for request in [&holder, &waiter] {
+        let ends: f64 = server.query(&["ZSCORE", LEASES, request]);
         let began = ends as u64 - 3_600_000;
         assert!((start / 1000..=during.end() / 1000).contains(&began));
     }
 
-    let expires: String = server.query(&["PEXPIRETIME", STATE]);
-    for key in [LEASES, QUEUE] {
-        assert_eq!(server.query::<String>(&["PEXPIRETIME", key]), expires);
+    let expires: String = server.query(&["HGET", STATE, "expires"]);
+    for key in [STATE, LEASES, QUEUE] {
+        assert_expires_at(&server, key, &expires);
     }
     let expected = [
         ("version", "1"),
@@ -84,18 +92,18 @@ async fn a_semaphore_of_version_1_is_read_and_its_waiters_are_told() {
     ] {
         run(&server, command);
     }
-    let mut listener = redis::Client::open(&*server.url)
+    let mut listener = redis::Client::open(&*server.admin_url)
         .unwrap()
         .get_connection()
         .unwrap();
-    let mut notices = listener.as_pubsub();
-    notices.set_read_timeout(Some(PATIENCE)).unwrap();
-    notices.subscribe("anysem:wake:old").unwrap();
+    let mut messages = listener.as_pubsub();
+    messages.set_read_timeout(Some(PATIENCE)).unwrap();
+    messages.subscribe("anysem:wake:old").unwrap();
 
     let semaphore = open(&server.url, 4, ENDLESS).await;
     for expected in ["old:first 8000000000000001 0", "old:second -2 0"] {
         assert_eq!(
-            notices
+            messages
                 .get_message()
                 .unwrap()
                 .get_payload::<String>()
@@ -108,10 +116,7 @@ async fn a_semaphore_of_version_1_is_read_and_its_waiters_are_told() {
         semaphore.acquire().await.unwrap().token(),
         8_000_000_000_000_002
     );
-    assert_eq!(
-        server.query::<u64>(&["PEXPIRETIME", STATE]),
-        8_000_000_000_000
-    );
+    assert_expires_at(&server, STATE, "8000000000000");
 }
 
 #[tokio::test]
@@ -136,8 +141,8 @@ async fn a_rate_is_written_as_version_1() {
     let last_start = fields.remove("last_start").unwrap();
     assert!((start..=server_micros(&server)).contains(&last_start.parse().unwrap()));
     assert_eq!(fields.remove("token").unwrap(), last_start);
-    let expires: String = server.query(&["PEXPIRETIME", log]);
-    assert_eq!(fields.remove("expires").unwrap(), expires);
+    let expires = fields.remove("expires").unwrap();
+    assert_expires_at(&server, log, &expires);
     // A lease, after the hour and a half in which the bucket fills.
     assert!(expires.parse::<u64>().unwrap() >= start / 1000 + 3_600_000 + 5_400_000);
     assert_eq!(

@@ -2,15 +2,24 @@
 //! `.ci/redis` installs what they need.
 //!
 //! Time is real here, so no test asserts that anything was quick. To show that an event did not come
-//! from the slow re-check, the waiter gets a lease so long that its re-check never runs.
+//! from a renewal, the waiter gets a lease so long that it is never renewed.
 #![cfg(target_os = "linux")]
 
 mod cluster;
 mod connecting;
+mod credentials;
+#[cfg(feature = "tracing")]
+mod events;
+mod late_calls;
 mod layout;
 mod outages;
 mod processes;
 mod rate;
-mod rate_rule;
+mod rate_script;
+mod refused_writes;
+mod released;
+mod replication;
 mod semaphore;
+mod sentinel;
+mod shutdown;
 mod support;

@@ -4,19 +4,20 @@ use std::future::pending;
 use std::time::Duration;
 
 use anysem_redis::{ErrorKind, Semaphore};
+use futures_util::future::join_all;
 use tokio::sync::oneshot;
 
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::*;
 
-/// Holds the only permit, has a waiter queue, and checks both after `mishap`.
-async fn recovers_from(lease: Duration, mishap: impl FnOnce(&mut Server)) {
+/// Holds the only permit, has a waiter queue, and checks both after `failure`.
+async fn recovers_from(lease: Duration, failure: impl FnOnce(&mut Server)) {
     let mut server = Server::start();
     let semaphore = open(&server.url, 5, lease).await;
     semaphore.set_limit(1).await.unwrap();
     let permit = semaphore.acquire().await.unwrap();
     let waiter = Waiter::queue(&semaphore, 1).await;
-    mishap(&mut server);
+    failure(&mut server);
 
     assert_eq!(soon(permit.lost()).await.kind(), ErrorKind::LeaseRevoked);
     assert!(permit.is_lost());
@@ -96,7 +97,7 @@ async fn a_call_whose_reply_is_lost_takes_effect_once() {
 
         proxy.set(fault);
         let permit = semaphore.acquire().await.unwrap();
-        assert_eq!(*proxy.fault.lock(), Fault::None);
+        assert_eq!(proxy.fault(), Fault::None);
         assert_eq!(usage(&semaphore).await, (1, 0));
 
         let _other = semaphore.acquire().await.unwrap();
@@ -108,16 +109,16 @@ async fn a_call_whose_reply_is_lost_takes_effect_once() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
-async fn the_slow_recheck_finds_a_grant_whose_notice_was_lost() {
+async fn a_renewal_finds_a_grant_whose_wake_up_was_lost() {
     let server = Server::start();
     let proxy = Proxy::to(&server).await;
     let permit = open(&server.url, 1, ENDLESS).await.acquire().await.unwrap();
     let waiter = Waiter::queue(&open(&proxy.url, 1, 2 * SHORT).await, 1).await;
-    proxy.set(Fault::LoseNotice);
+    proxy.set(Fault::LoseWakeUp);
     permit.release().await.unwrap();
     let granted: u64 = server.query(&["HGET", "anysem:{s}:sem", "token"]);
     assert_eq!(waiter.permit().await.token(), granted);
-    assert_eq!(*proxy.fault.lock(), Fault::None);
+    assert_eq!(proxy.fault(), Fault::None);
 }
 
 #[tokio::test]
@@ -216,4 +217,66 @@ async fn every_call_fails_while_the_server_is_silent() {
     let waiter = Waiter::queue(&semaphore, 1).await;
     proxy.set(Fault::Silence);
     assert_every_call_fails(&semaphore, waiter).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_client_recovers_from_silence_at_any_lease_and_timeout() {
+    let shortest = Duration::from_millis(100);
+    let longest = Duration::from_secs(24 * 3600);
+    let server = Server::start();
+    let settings = [
+        (shortest, SHORT),
+        (shortest, Duration::MAX),
+        (longest, SHORT),
+    ];
+    let scenarios = settings.map(async |(lease, timeout)| {
+        let proxy = Proxy::to(&server).await;
+        let client = builder(lease)
+            .timeout(timeout)
+            .connect(&proxy.url)
+            .await
+            .unwrap();
+        let semaphore = client.semaphore("s", 1).await.unwrap();
+        // The open connection stays silent for good, and so does the one that replaces it.
+        proxy.set(Fault::Silence);
+        let mend = async {
+            until(async || proxy.connections() > 1).await;
+            proxy.set(Fault::None);
+        };
+        tokio::join!(mend, until(async || semaphore.counts().await.is_ok()));
+    });
+    join_all(scenarios).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_connection_is_made_even_if_that_takes_longer_than_the_lease() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    proxy.set(Fault::SlowStart(Duration::from_millis(300)));
+    let semaphore = open(&proxy.url, 1, Duration::from_millis(100)).await;
+    assert_eq!(usage(&semaphore).await, (0, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_restart_from_an_old_snapshot_loses_what_the_manual_says() {
+    let mut server = Server::start();
+    let semaphore = open(&server.url, 2, ENDLESS).await;
+    let (kept, released) = (
+        semaphore.acquire().await.unwrap(),
+        semaphore.acquire().await.unwrap(),
+    );
+    server.run("SAVE");
+    released.release().await.unwrap();
+    semaphore.set_limit(5).await.unwrap();
+    let later = semaphore.acquire_many(3).await.unwrap();
+
+    server.launch(&[]);
+    assert_eq!(soon(later.lost()).await.kind(), ErrorKind::LeaseRevoked);
+    let counts = semaphore.counts().await.unwrap();
+    assert_eq!((counts.limit(), counts.held()), (2, 2));
+    kept.release().await.unwrap();
+    assert!(semaphore.acquire().await.unwrap().token() > later.token());
 }

@@ -32,7 +32,7 @@ async fn a_killed_holder_frees_its_permit_within_one_lease() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
-async fn a_killed_waiter_holds_up_the_line_for_one_lease_at_most() {
+async fn a_killed_waiter_holds_up_the_queue_for_one_lease_at_most() {
     let server = Server::start();
     let semaphore = open(&server.url, 1, ENDLESS).await;
     let permit = semaphore.acquire().await.unwrap();
@@ -55,11 +55,11 @@ async fn a_stalled_holder_is_told_and_cannot_release_its_successor() {
     let semaphore = open(&server.url, 1, ENDLESS).await;
     let mut stalled = Worker::start(&server.url, 1);
     let token = stalled.acquire().await;
-    stalled.stop();
+    stalled.process.stop();
     let successor = soon(semaphore.acquire()).await.unwrap();
     assert!(successor.token() > token);
 
-    stalled.resume();
+    stalled.process.resume();
     assert_eq!(stalled.ask("release").await, "Err(LeaseExpired)");
     assert_eq!(usage(&semaphore).await, (1, 0));
     successor.release().await.unwrap();
@@ -74,12 +74,12 @@ async fn a_stalled_waiter_does_not_use_a_grant_that_has_expired() {
     let mut stalled = Worker::start(&server.url, 1);
     stalled.tell("acquire");
     until(async || usage(&semaphore).await == (1, 1)).await;
-    stalled.stop();
+    stalled.process.stop();
     permit.release().await.unwrap();
     let successor = soon(semaphore.acquire()).await.unwrap();
 
-    // The notice of its grant still lies in its socket.
-    stalled.resume();
+    // The message about its grant still lies in its socket.
+    stalled.process.resume();
     until(async || usage(&semaphore).await == (1, 1)).await;
     let token = successor.token();
     drop(successor);
@@ -133,17 +133,17 @@ async fn another_limit_for_the_same_name_is_an_error() {
 async fn live_holders_never_pass_the_limit_while_workers_are_killed() {
     const LIMIT: usize = 3;
     let (server, folder) = (Server::start(), tempfile::tempdir().unwrap());
-    let hire = || {
+    let start_worker = || {
         let mut worker = Worker::start(&server.url, LIMIT);
         worker.tell(&format!("soak {}", folder.path().display()));
         worker
     };
-    let mut workers: Vec<Worker> = (0..8).map(|_| hire()).collect();
-    let mut seats_seen = BTreeSet::new();
-    let mut note = |seat: String| {
-        assert_ne!(seat, "None", "more than {LIMIT} holders at once");
-        seats_seen.insert(seat);
-        seats_seen.len()
+    let mut workers: Vec<Worker> = (0..8).map(|_| start_worker()).collect();
+    let mut files_seen = BTreeSet::new();
+    let mut note = |file: String| {
+        assert_ne!(file, "None", "more than {LIMIT} holders at once");
+        files_seen.insert(file);
+        files_seen.len()
     };
     // The count means something only if the workers do reach the limit.
     soon(async { while note(next_answer(&mut workers).await) < LIMIT {} }).await;
@@ -156,13 +156,13 @@ async fn live_holders_never_pass_the_limit_while_workers_are_killed() {
         }
         let victim = workers.swap_remove(random.random_range(0..8));
         unread.extend(victim.kill().await);
-        workers.push(hire());
+        workers.push(start_worker());
     }
     for worker in workers {
         unread.extend(worker.kill().await);
     }
-    for seat in unread {
-        note(seat);
+    for file in unread {
+        note(file);
     }
     let semaphore = open(&server.url, LIMIT, ENDLESS).await;
     until(async || usage(&semaphore).await == (0, 0)).await;

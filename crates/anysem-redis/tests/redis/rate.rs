@@ -151,3 +151,24 @@ async fn a_rate_recovers_from_the_eviction_of_either_key() {
     assert!(limiter.try_acquire().await.unwrap());
     assert!(!limiter.try_acquire().await.unwrap());
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn an_unpaced_rate_gives_its_whole_allowance_at_once_and_no_more() {
+    let server = Server::start();
+    let client = connect(&server.url, ENDLESS).await;
+    let rate = Rate::per(5, ENDLESS);
+    let limiter = client.rate_limiter("r", rate.unpaced()).await.unwrap();
+    for expected in [true, true, true, true, true, false] {
+        assert_eq!(limiter.try_acquire().await.unwrap(), expected);
+    }
+    let error = limiter.try_acquire_many(6).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::TooCostly);
+    let error = client.rate_limiter("r", rate.burst(5)).await.unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .contains("in use with a rate of 5 in 3600 s (unpaced)"),
+        "{error}"
+    );
+}

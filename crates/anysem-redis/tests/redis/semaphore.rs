@@ -90,7 +90,7 @@ async fn an_acquire_dropped_at_any_point_keeps_nothing() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
-async fn the_last_handle_returns_its_permit_and_then_hangs_up() {
+async fn the_last_handle_returns_its_permit_and_then_disconnects() {
     let server = Server::start();
     let permit = open(&server.url, 1, ENDLESS).await.acquire().await.unwrap();
     let waiter = Waiter::queue(&open(&server.url, 1, ENDLESS).await, 1).await;

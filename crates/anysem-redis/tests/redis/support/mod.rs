@@ -1,5 +1,5 @@
+pub(crate) mod lock_files;
 pub(crate) mod proxy;
-pub(crate) mod seats;
 pub(crate) mod server;
 pub(crate) mod worker;
 
@@ -37,8 +37,10 @@ pub(crate) async fn soon<F: Future>(future: F) -> F::Output {
 
 pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
     soon(async {
+        let mut pause = Duration::from_millis(1);
         while !condition().await {
-            tokio::time::sleep(Duration::from_millis(5)).await;
+            tokio::time::sleep(pause).await;
+            pause = Duration::from_millis(50).min(pause * 2);
         }
     })
     .await;
@@ -48,6 +50,34 @@ pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
 pub(crate) async fn usage(semaphore: &Semaphore) -> (usize, usize) {
     let counts = semaphore.counts().await.unwrap();
     (counts.held(), counts.queued())
+}
+
+/// Releases `permit`, the semaphore's only one, to a waiter, which releases it too.
+pub(crate) async fn hand_over(semaphore: &Semaphore, permit: Permit) {
+    let (waiter, token) = (Waiter::queue(semaphore, 1).await, permit.token());
+    permit.release().await.unwrap();
+    let next = waiter.permit().await;
+    assert!(next.token() > token);
+    next.release().await.unwrap();
+}
+
+/// A replica that has caught up with `primary`.
+pub(crate) async fn replica_of(primary: &Server) -> Server {
+    let replica = Server::start();
+    replica.run(&format!("REPLICAOF 127.0.0.1 {}", primary.port.number()));
+    until_replicating(&replica).await;
+    replica
+}
+
+pub(crate) async fn until_replicating(replica: &Server) {
+    until(async || replica.says("INFO replication", "master_link_status:up")).await;
+}
+
+/// Whether a client listens for wake-ups on `server`.
+pub(crate) fn has_listener(server: &Server) -> bool {
+    !server
+        .query::<Vec<String>>(&["PUBSUB", "CHANNELS", "anysem:*"])
+        .is_empty()
 }
 
 pub(crate) struct Waiter(pub(crate) JoinHandle<Result<Permit, Error>>);

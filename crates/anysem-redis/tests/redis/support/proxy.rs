@@ -2,101 +2,161 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::{self, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 
-use super::Server;
+use super::server::app_url;
+use super::{Server, soon};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Fault {
     None,
-    /// Nothing gets through, and no connection is closed.
+    /// Nothing gets through, and no connection is closed. A connection that has lost anything says
+    /// nothing ever again.
     Silence,
+    /// Each new connection is silent for this long.
+    SlowStart(Duration),
+    /// The next call is kept for `deliver_delayed_call`, and its connection goes silent.
+    DelayCall,
     /// The next reply is lost, and its connection is closed.
     CloseAtReply,
     /// The next reply is lost, and its connection says nothing ever again.
     StallAtReply,
     /// The next pub/sub message is lost.
-    LoseNotice,
+    LoseWakeUp,
+}
+
+struct State {
+    /// A fault that strikes once goes back to `None` when it has.
+    fault: Fault,
+    port: u16,
+    connections: usize,
+    delayed_call: Option<(Vec<u8>, TcpStream)>,
 }
 
 /// It lives as long as the test's runtime.
 pub(crate) struct Proxy {
     pub(crate) url: String,
-    /// A fault that strikes once goes back to `None` when it has.
-    pub(crate) fault: Arc<Mutex<Fault>>,
+    state: Arc<Mutex<State>>,
 }
 
 impl Proxy {
     pub(crate) async fn to(server: &Server) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let proxy = Self {
-            url: format!("redis://{}", listener.local_addr().unwrap()),
-            fault: Arc::new(Mutex::new(Fault::None)),
-        };
-        let (port, fault) = (server.port.number(), proxy.fault.clone());
+        let url = app_url(listener.local_addr().unwrap().port());
+        let state = Arc::new(Mutex::new(State {
+            fault: Fault::None,
+            port: server.port.number(),
+            connections: 0,
+            delayed_call: None,
+        }));
+        let own = state.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(relay(client, port, fault.clone()));
+                tokio::spawn(relay(client, own.clone()));
             }
         });
-        proxy
+        Self { url, state }
     }
 
     pub(crate) fn set(&self, fault: Fault) {
-        *self.fault.lock() = fault;
+        self.state.lock().fault = fault;
+    }
+
+    pub(crate) fn fault(&self) -> Fault {
+        self.state.lock().fault
+    }
+
+    /// How many connections have sent anything.
+    pub(crate) fn connections(&self) -> usize {
+        self.state.lock().connections
+    }
+
+    /// Sends new connections to `server`. The open ones stay where they are.
+    pub(crate) fn switch_to(&self, server: &Server) {
+        self.state.lock().port = server.port.number();
+    }
+
+    /// Gives the server's reply.
+    pub(crate) async fn deliver_delayed_call(&self) -> String {
+        let (call, mut server) = self.state.lock().delayed_call.take().unwrap();
+        server.write_all(&call).await.unwrap();
+        let mut lines = BufReader::new(server).lines();
+        soon(lines.next_line()).await.unwrap().unwrap()
     }
 }
 
-async fn relay(client: TcpStream, port: u16, fault: Arc<Mutex<Fault>>) -> io::Result<()> {
+async fn relay(mut client: TcpStream, state: Arc<Mutex<State>>) -> io::Result<()> {
     client.set_nodelay(true)?;
-    let (from_client, to_client) = client.into_split();
-    let (from_server, to_server) = TcpStream::connect(("127.0.0.1", port)).await?.into_split();
-    tokio::select! {
-        end = relay_calls(from_client, to_server, &fault) => end,
-        end = relay_replies(from_server, to_client, &fault) => end,
+    client.peek(&mut [0]).await?;
+    let (fault, port) = {
+        let mut state = state.lock();
+        state.connections += 1;
+        (state.fault, state.port)
+    };
+    match fault {
+        Fault::Silence => pending().await,
+        Fault::SlowStart(delay) => tokio::time::sleep(delay).await,
+        _ => {}
     }
+    let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
+    server.set_nodelay(true)?;
+    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+    let call = tokio::select! {
+        delayed = relay_calls(from_client, to_server, &state) => delayed?,
+        end = relay_replies(from_server, to_client, &state) => return end,
+    };
+    state.lock().delayed_call = Some((call, server));
+    pending().await
 }
 
+/// Ends with a call that is to be delayed, or with an error.
 async fn relay_calls(
-    mut from: OwnedReadHalf,
-    mut to: OwnedWriteHalf,
-    fault: &Mutex<Fault>,
-) -> io::Result<()> {
-    let mut bytes = Vec::new();
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    state: &Mutex<State>,
+) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(1 << 16);
     while from.read_buf(&mut bytes).await? > 0 {
-        if *fault.lock() != Fault::Silence {
-            to.write_all(&bytes).await?;
+        let fault = state.lock().fault;
+        match fault {
+            Fault::Silence => pending().await,
+            Fault::DelayCall => {
+                state.lock().fault = Fault::None;
+                return Ok(bytes);
+            }
+            _ => to.write_all(&bytes).await?,
         }
         bytes.clear();
     }
-    Ok(())
+    Err(io::ErrorKind::UnexpectedEof.into())
 }
 
 async fn relay_replies(
-    from: OwnedReadHalf,
-    mut to: OwnedWriteHalf,
-    fault: &Mutex<Fault>,
+    from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    state: &Mutex<State>,
 ) -> io::Result<()> {
     let mut lines = BufReader::new(from).lines();
     while let Some(line) = lines.next_line().await? {
-        let current = *fault.lock();
-        match current {
+        let fault = state.lock().fault;
+        match fault {
             Fault::Silence => pending().await,
             Fault::CloseAtReply => {
-                *fault.lock() = Fault::None;
+                state.lock().fault = Fault::None;
                 return Ok(());
             }
             Fault::StallAtReply => {
-                *fault.lock() = Fault::None;
+                state.lock().fault = Fault::None;
                 return pending().await;
             }
             // A push of three strings, two lines each.
-            Fault::LoseNotice if line == ">3" => {
-                *fault.lock() = Fault::None;
+            Fault::LoseWakeUp if line == ">3" => {
+                state.lock().fault = Fault::None;
                 for _ in 0..6 {
                     lines.next_line().await?;
                 }

@@ -7,10 +7,9 @@ use std::time::{Duration, SystemTime};
 use std::{env, io, thread};
 
 use anysem_redis::Semaphore;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tokio::sync::mpsc;
 
-use super::seats::take_seat;
+use super::lock_files::lock_free_file;
 use super::server::Process;
 use super::{ENDLESS, SHORT, Server, open, soon, usage};
 
@@ -20,7 +19,7 @@ const SETTINGS: &str = "ANYSEM_WORKER";
 const MARK: &str = "worker says: ";
 
 pub(crate) struct Worker {
-    process: Process,
+    pub(crate) process: Process,
     answers: mpsc::UnboundedReceiver<String>,
 }
 
@@ -35,6 +34,12 @@ impl Worker {
         faketime.args(["-m", "--exclude-monotonic", "-f", offset]);
         faketime.arg(env::current_exe().unwrap());
         Self::launch(faketime, url, limit)
+    }
+
+    /// tests/released/peer.rs, which `.ci/redis` builds on the released crates.
+    pub(crate) fn released(url: &str, limit: usize) -> Self {
+        let program = env::var("ANYSEM_RELEASED_PEER").expect("run .ci/redis, which sets this");
+        Self::launch(Command::new(program), url, limit)
     }
 
     fn launch(mut command: Command, url: &str, limit: usize) -> Self {
@@ -75,17 +80,6 @@ impl Worker {
     /// Gives the fencing token.
     pub(crate) async fn acquire(&mut self) -> u64 {
         self.ask("acquire").await.parse().unwrap()
-    }
-
-    /// Returns once every thread has stopped, which on a busy machine is well after the signal.
-    pub(crate) fn stop(&self) {
-        let pid = Pid::from_child(&self.process.0);
-        kill_process(pid, Signal::STOP).unwrap();
-        waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED).unwrap();
-    }
-
-    pub(crate) fn resume(&self) {
-        kill_process(Pid::from_child(&self.process.0), Signal::CONT).unwrap();
     }
 
     /// Kills the worker, and gives the answers that nobody had read.
@@ -143,14 +137,14 @@ pub(crate) fn unix_time() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
 }
 
-/// Takes turns for ever, and says which seat it found for each.
+/// Takes turns for ever, and says which file it locked for each.
 async fn soak(semaphore: &Semaphore, limit: usize, folder: &Path) {
     for turn in 0.. {
         let permit = semaphore.acquire().await.unwrap();
-        let seat = take_seat(folder, limit);
-        println!("{MARK}{:?}", seat.as_ref().map(|(number, _)| number));
+        let file = lock_free_file(folder, limit);
+        println!("{MARK}{:?}", file.as_ref().map(|(number, _)| number));
         tokio::time::sleep(Duration::from_millis(turn % 5)).await;
-        drop(seat);
+        drop(file);
         // The other turns end by dropping the permit.
         if turn % 2 == 0 {
             permit.release().await.unwrap();

@@ -30,7 +30,7 @@ struct Shared {
 impl Shared {
     fn new(server: &Server, rate: Rate) -> Self {
         server.query::<()>(&["FLUSHALL"]);
-        let client = redis::Client::open(&*server.url).unwrap();
+        let client = redis::Client::open(&*server.admin_url).unwrap();
         Self {
             connection: client.get_connection().unwrap(),
             script: redis::Script::new(SCRIPT),
@@ -42,12 +42,11 @@ impl Shared {
     /// Gives the number of waiters and the statuses.
     fn call(&mut self, micros: u64, operation: &str, operands: &[String]) -> (u32, Vec<i64>) {
         let rate = self.rate;
-        let setting = format!(
-            "{} {} {}",
-            rate.tokens(),
-            rate.period().as_nanos(),
-            rate.burst_size()
-        );
+        let burst = match rate.is_unpaced() {
+            true => "unpaced".to_owned(),
+            false => rate.burst_size().to_string(),
+        };
+        let setting = format!("{} {} {burst}", rate.tokens(), rate.period().as_nanos());
         let mut call = self.script.key(&["state", "leases", "queue", "log"]);
         call.arg((operation, setting, 86_400_000, "seen:test", 0));
         call.arg((operands, EPOCH + micros));
@@ -64,9 +63,9 @@ impl Shared {
     }
 }
 
-struct Hand<'a>(&'a AtomicU64);
+struct ManualClock<'a>(&'a AtomicU64);
 
-impl Timer for Hand<'_> {
+impl Timer for ManualClock<'_> {
     type Sleep = std::future::Pending<()>;
 
     fn now(&self) -> Duration {
@@ -83,13 +82,16 @@ impl Timer for Hand<'_> {
 fn it_decides_as_the_local_limiter_does() {
     let server = Server::start();
     let mut random = SmallRng::seed_from_u64(1);
-    for _ in 0..20 {
+    for round in 0..30 {
         let rate = Rate::per_second([1, 2, 4, 5][random.random_range(0..4)]);
-        let rate = rate.burst(random.random_range(1..5));
+        let rate = match round % 3 {
+            0 => rate.unpaced(),
+            _ => rate.burst(random.random_range(1..5)),
+        };
         let micros = AtomicU64::new(0);
         let (mut shared, local) = (
             Shared::new(&server, rate),
-            RateLimiter::new(Hand(&micros), rate),
+            RateLimiter::new(ManualClock(&micros), rate),
         );
         for _ in 0..100 {
             // Steps longer than a slice of either log, so that neither has to round.
@@ -113,10 +115,10 @@ fn it_decides_as_the_local_limiter_does() {
 fn no_window_holds_too_much_however_late_the_waiters_come() {
     let server = Server::start();
     let mut random = SmallRng::seed_from_u64(2);
-    for burst in [1, 1, 7] {
-        let rate = Rate::per(60, Duration::from_millis(300)).burst(burst);
+    let paced = Rate::per(60, Duration::from_millis(300));
+    for rate in [paced, paced, paced.burst(7), paced.unpaced()] {
         let mut shared = Shared::new(&server, rate);
-        let costs: Vec<u32> = (0..400)
+        let costs: Vec<u32> = (0..250)
             .map(|_| [1, 1, 1, 9][random.random_range(0..4)])
             .collect();
         for &cost in &costs {
