@@ -175,7 +175,8 @@ impl Builder {
     }
 
     /// Gives the `redis` crate's settings for each connection to a server that holds data, such as
-    /// a provider of credentials or a DNS resolver. Their timeouts and push sender are not used.
+    /// a provider of credentials or a DNS resolver. Leave the timeouts and the push sender unset:
+    /// this crate sets its own.
     ///
     /// # Examples
     ///

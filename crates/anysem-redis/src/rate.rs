@@ -19,7 +19,7 @@ use crate::lease::Lease;
 /// # Fairness
 ///
 /// Requests are served in the order in which they reach the server, so cheap ones cannot starve a
-/// costly one. The server tells the first in line when to come back, and nobody polls.
+/// costly one. The server tells the first waiter when to come back, and nobody polls.
 ///
 /// # Errors
 ///
