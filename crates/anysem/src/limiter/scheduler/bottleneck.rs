@@ -6,6 +6,8 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
+use super::fairness::nanos_of;
+
 const UNUSED_PART_OF_SLOTS: f64 = 0.1;
 
 /// Sums of nanoseconds, which fade with age.
@@ -29,8 +31,8 @@ pub(super) struct QuotaWait {
 impl Bottleneck {
     /// The next job has waited for `time`: for slots, unless `quota` says otherwise.
     pub(super) fn record(&mut self, time: Duration, quota: Option<QuotaWait>, hold_nanos: f64) {
-        let nanos = time.as_nanos() as f64;
-        let memory = (2.0 * self.period.as_nanos() as f64).max(8.0 * hold_nanos);
+        let nanos = nanos_of(time);
+        let memory = (2.0 * nanos_of(self.period)).max(8.0 * hold_nanos);
         let kept = memory / (memory + nanos);
         self.blocked = self.blocked * kept + nanos;
         self.unused.iter_mut().for_each(|unused| *unused *= kept);

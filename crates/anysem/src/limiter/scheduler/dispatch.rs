@@ -51,7 +51,7 @@ impl Scheduler {
 
     /// Under an adaptive limit a job can weigh more than the limit of the moment. It runs alone.
     #[inline]
-    fn has_slots(&self, weight: usize) -> bool {
+    pub(super) fn has_slots(&self, weight: usize) -> bool {
         let taken = self.running + self.offered;
         taken + weight <= self.limit || taken == 0
     }

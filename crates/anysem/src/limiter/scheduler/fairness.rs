@@ -29,6 +29,12 @@ fn service(nanos: f64) -> Service {
     (nanos.min(1e18) * NANOSECOND) as Service
 }
 
+/// `as_nanos` would go through a `u128`, which is slow to convert.
+#[inline]
+pub(super) fn nanos_of(time: Duration) -> f64 {
+    time.as_secs() as f64 * 1e9 + f64::from(time.subsec_nanos())
+}
+
 /// What an attempt is measured in.
 #[derive(Clone, Copy)]
 pub(super) enum Measure {
@@ -117,15 +123,17 @@ impl Fairness {
 
     /// An attempt ran for `time`, as one of `running`.
     pub(super) fn note_hold(&mut self, time: Duration, running: usize) {
-        let nanos = time.as_nanos() as f64 + LEAST_HOLD_NANOS as f64;
+        let nanos = nanos_of(time) + LEAST_HOLD_NANOS as f64;
         let typical = self.typical_hold_nanos.get_or_insert(nanos);
         *typical += (nanos - *typical) * nanos / (nanos + 4.0 * *typical * running as f64);
     }
 
     fn accrue(&self, account: &mut Account) {
         let nanos = self.contended_time.wrapping_sub(account.accrued_at);
-        account.add(account.per_nanosecond.saturating_mul(nanos.into()));
-        account.accrued_at = self.contended_time;
+        if nanos > 0 {
+            account.add(account.per_nanosecond.saturating_mul(nanos.into()));
+            account.accrued_at = self.contended_time;
+        }
     }
 
     /// The least goes next.

@@ -48,26 +48,27 @@ pub(super) struct Index {
     victims: BTreeSet<Importance>,
     /// Keys whose next job waits for their own rate.
     due: BTreeSet<(Duration, Id)>,
-    /// Keys with no jobs, until their rate's history stops mattering.
+    /// When to look whether a key has no jobs and its rate's history has stopped mattering.
     forget: BTreeSet<(Duration, Id)>,
 }
 
 impl Index {
+    #[inline]
     fn relist(&mut self, old: &mut Listing, new: Listing) {
-        fn replace<T: Ord + Copy>(set: &mut BTreeSet<T>, old: Option<T>, new: Option<T>) {
-            if old != new {
-                if let Some(old) = old {
+        #[inline]
+        fn replace<T: Ord + Copy>(set: &mut BTreeSet<T>, old: &mut Option<T>, new: Option<T>) {
+            if *old != new {
+                if let Some(old) = core::mem::replace(old, new) {
                     set.remove(&old);
                 }
                 set.extend(new);
             }
         }
-        replace(&mut self.next, old.next, new.next);
-        replace(&mut self.next_free, old.next_free, new.next_free);
-        replace(&mut self.victims, old.victim, new.victim);
-        replace(&mut self.due, old.due, new.due);
-        replace(&mut self.forget, old.forget, new.forget);
-        *old = new;
+        replace(&mut self.next, &mut old.next, new.next);
+        replace(&mut self.next_free, &mut old.next_free, new.next_free);
+        replace(&mut self.victims, &mut old.victim, new.victim);
+        replace(&mut self.due, &mut old.due, new.due);
+        replace(&mut self.forget, &mut old.forget, new.forget);
     }
 }
 
@@ -97,15 +98,26 @@ impl Scheduler {
         if !self.uses_keys {
             return self.keys[KEYLESS].first(&self.waiters, Among::All);
         }
-        // A key is ranked by its service when it last changed. Its running jobs have added more.
-        for _ in 0..MAX_REFRESHES.min(self.index.next.len().saturating_sub(1) * 2) {
-            let first = *self.index.next.first()?;
-            self.reindex(self.waiters[first.job].key);
-            if self.index.next.first()?.job == first.job {
-                break;
-            }
+        // The exact order matters only when a job can start.
+        if self.has_slots(1) {
+            self.refresh_first_ranks();
         }
         self.index.next.first().map(|rank| rank.job)
+    }
+
+    /// A key is ranked by its service when it last changed. Its running jobs have added more.
+    fn refresh_first_ranks(&mut self) {
+        for _ in 0..MAX_REFRESHES.min(self.index.next.len().saturating_sub(1) * 2) {
+            let Some(&first) = self.index.next.first() else {
+                return;
+            };
+            let key = self.waiters[first.job].key;
+            let account = &mut self.keys[key].flow(first.priority.0).account;
+            if self.fairness.rank(account) == first.service {
+                return;
+            }
+            self.reindex(key);
+        }
     }
 
     /// The same among the jobs that are charged nothing.
@@ -152,7 +164,9 @@ impl Scheduler {
         let mut listing = self.listing_of_jobs(id);
         let key = &mut self.keys[id];
         let is_unused = !key.has_jobs() && id != KEYLESS;
-        if is_unused {
+        // An entry that is too early costs one more look. Moving it at each start would cost more.
+        listing.forget = key.listing.forget.filter(|(at, _)| *at > self.now);
+        if is_unused && listing.forget.is_none() {
             let forgotten_at = key.meter.as_ref().map(|meter| meter.forgotten_at());
             listing.forget = forgotten_at.filter(|at| *at > self.now).map(|at| (at, id));
         }
