@@ -177,7 +177,8 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
     ) -> ControlFlow<Stop> {
         loop {
             let mut this = self.as_mut().project();
-            if this.item.is_none()
+            let mut item = this.item.take();
+            if item.is_none()
                 && this.fairness.starts_left > 0
                 && sink.has_room()
                 && this.launcher.wants_item()
@@ -185,17 +186,15 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
                 let source = this.source.as_mut().as_pin_mut();
                 match source.map(|source| source.poll_next(cx)) {
                     Some(Poll::Ready(None)) => this.source.set(None),
-                    Some(Poll::Ready(item)) => {
-                        *this.item = item;
+                    Some(Poll::Ready(pulled)) => {
+                        item = pulled;
                         this.fairness.starts_left -= 1;
                     }
                     Some(Poll::Pending) | None => {}
                 }
             }
-            let Some(item) = this
-                .item
-                .take_if(|_| this.launcher.poll_ready(cx).is_ready())
-            else {
+            let Some(item) = item.take_if(|_| this.launcher.poll_ready(cx).is_ready()) else {
+                *this.item = item;
                 this.launcher.starts_ended(this.item.is_some());
                 return Continue(());
             };

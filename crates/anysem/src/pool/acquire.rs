@@ -15,14 +15,33 @@ pin_project! {
     #[must_use = "futures do nothing unless polled"]
     pub struct Acquire<'a> {
         #[pin]
-        permit: Option<anysem_core::Acquire<'a>>,
-        registration: Registration<&'a Pool>,
+        pub(super) start: Start<'a>,
     }
 }
 
 opaque_debug!(Acquire<'a>);
 
-impl<'a> Acquire<'a> {
+impl<'a> Future for Acquire<'a> {
+    type Output = Slot<'a>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Slot<'a>> {
+        let mut running = ready!(self.project().start.poll(cx));
+        let pool = PoolRef::Borrowed(running.pool());
+        Poll::Ready(Slot::new(running.transfer(pool)))
+    }
+}
+
+pin_project! {
+    /// Waits until a registration may run, and returns it. That is cheaper to hold than a [`Slot`].
+    pub(super) struct Start<'a> {
+        #[pin]
+        permit: Option<anysem_core::Acquire<'a>>,
+        registration: Registration<&'a Pool>,
+    }
+}
+
+impl<'a> Start<'a> {
+    #[inline]
     pub(super) fn new(registration: Registration<&'a Pool>) -> Self {
         Self {
             permit: None,
@@ -31,10 +50,10 @@ impl<'a> Acquire<'a> {
     }
 }
 
-impl<'a> Future for Acquire<'a> {
-    type Output = Slot<'a>;
+impl<'a> Future for Start<'a> {
+    type Output = Registration<&'a Pool>;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Slot<'a>> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let (mut permit, registration) = (this.permit, this.registration);
         let pool = *registration.pool();
@@ -56,10 +75,8 @@ impl<'a> Future for Acquire<'a> {
             permit.set(Some(pool.slots.request(1).priority(priority).acquire()));
         }
         permit.set(None);
-        Poll::Ready(Slot::new(
-            registration.transfer(PoolRef::Borrowed(pool)),
-            Some(cx.waker()),
-        ))
+        registration.trace_holding(Some(cx.waker()));
+        Poll::Ready(registration.transfer(pool))
     }
 }
 
@@ -92,6 +109,7 @@ impl Pool {
                 request = request.priority(HEAD_OF_QUEUE);
             }
         }
-        Slot::new(registration, None)
+        registration.trace_holding(None);
+        Slot::new(registration)
     }
 }

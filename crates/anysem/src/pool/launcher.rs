@@ -8,9 +8,10 @@ use core::task::{Context, Poll, ready};
 
 use anysem_core::diagnostics::MapTrace;
 
+use super::acquire::Start;
 use super::limit_watch::LimitWatch;
 use super::registration::Registration;
-use super::{Acquire, Pool, PoolRef, Slot};
+use super::{Pool, PoolRef};
 use crate::many::Launcher;
 use crate::shrink::is_sparse;
 
@@ -18,10 +19,10 @@ pub(super) struct InlineLauncher<'a, F> {
     make_job: F,
     pool: &'a Pool,
     /// One for each job, and between two jobs one more.
-    slots: Vec<Slot<'a>>,
+    slots: Vec<Registration<&'a Pool>>,
     jobs: usize,
     /// The place in the queue. It is kept while items start in slots that finished jobs leave behind.
-    acquire: Pin<Box<Option<Acquire<'a>>>>,
+    acquire: Pin<Box<Option<Start<'a>>>>,
     /// `acquire` has been polled in this poll of the map, so a grant will wake the task.
     will_be_woken: bool,
     limit_watch: LimitWatch<'a>,
@@ -58,11 +59,14 @@ impl<'a, F> InlineLauncher<'a, F> {
     fn poll_slot(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.acquire.is_none() {
             let registration = Registration::new(self.pool, self.trace.fork());
-            self.acquire.set(Some(Acquire::new(registration)));
+            self.acquire.set(Some(Start::new(registration)));
         }
         self.will_be_woken = true;
         if let Some(acquire) = self.acquire.as_mut().as_pin_mut() {
-            self.slots.push(ready!(acquire.poll(cx)).untraced());
+            let mut slot = ready!(acquire.poll(cx));
+            // Slots pass from job to job, so `self.trace` records the jobs instead.
+            slot.trace.clear();
+            self.slots.push(slot);
         }
         self.acquire.set(None);
         Poll::Ready(())

@@ -8,8 +8,7 @@ use super::Pool;
 use super::launcher::InlineLauncher;
 use crate::many::Collect;
 
-type CollectInlineLauncher<'a, I, Item, F, Fut, Kept> =
-    Collect<I, Item, Fut, InlineLauncher<'a, F>, Kept>;
+type InlineCollect<'a, I, Item, F, Fut, Kept> = Collect<I, Item, Fut, InlineLauncher<'a, F>, Kept>;
 
 impl Pool {
     /// Runs `make_job(item)` for every item, and returns the outputs in input order.
@@ -136,7 +135,7 @@ impl Pool {
 
 /// The future of [`Pool::map`].
 #[must_use = "futures do nothing unless polled"]
-pub struct Map<'a, I, Item, F, Fut, T>(CollectInlineLauncher<'a, I, Item, F, Fut, T>);
+pub struct Map<'a, I, Item, F, Fut, T>(InlineCollect<'a, I, Item, F, Fut, T>);
 
 opaque_debug!(Map<'a, I, Item, F, Fut, T>);
 
@@ -155,7 +154,7 @@ where
 
 /// The future of [`Pool::try_map`].
 #[must_use = "futures do nothing unless polled"]
-pub struct TryMap<'a, I, Item, F, Fut, T>(CollectInlineLauncher<'a, I, Item, F, Fut, T>);
+pub struct TryMap<'a, I, Item, F, Fut, T>(InlineCollect<'a, I, Item, F, Fut, T>);
 
 opaque_debug!(TryMap<'a, I, Item, F, Fut, T>);
 
@@ -174,7 +173,7 @@ where
 
 /// The future of [`Pool::first_ok`].
 #[must_use = "futures do nothing unless polled"]
-pub struct FirstOk<'a, I, Item, F, Fut, E>(CollectInlineLauncher<'a, I, Item, F, Fut, E>);
+pub struct FirstOk<'a, I, Item, F, Fut, E>(InlineCollect<'a, I, Item, F, Fut, E>);
 
 opaque_debug!(FirstOk<'a, I, Item, F, Fut, E>);
 

@@ -16,6 +16,7 @@ use anysem_core::diagnostics::{Kind, Resource, Trace};
 use crate::atomic::AtomicUsize;
 use crate::finally::Finally;
 use crate::lock::Lock;
+use acquire::Start;
 use notify::Notify;
 use registration::Registration;
 use run::Guarded;
@@ -143,9 +144,9 @@ impl Pool {
     /// ```
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn run<Fut: Future>(&self, job: Fut) -> Run<'_, Fut> {
-        let acquire = Acquire::new(Registration::unfinished(self));
+        let start = Start::new(Registration::unfinished(self));
         Run {
-            inner: Guarded::new(acquire, job),
+            inner: Guarded::new(start, job),
         }
     }
 
@@ -171,7 +172,8 @@ impl Pool {
     /// ```
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire(&self) -> Acquire<'_> {
-        Acquire::new(Registration::new(self, Trace::here()))
+        let start = Start::new(Registration::new(self, Trace::here()));
+        Acquire { start }
     }
 
     /// Takes a slot if one is free, nobody is queued and the pool is not paused.

@@ -7,8 +7,9 @@ use core::task::{Context, Poll, ready};
 
 use anysem_core::diagnostics::Trace;
 
+use super::acquire::Start;
 use super::registration::Registration;
-use super::{Acquire, Pool, PoolRef, Slot};
+use super::{Pool, PoolRef, Slot};
 
 /// A wait that owns what it borrows from. Safe code can build that only with an `async` block,
 /// and name it only in a box.
@@ -95,8 +96,8 @@ impl AcquireOwned {
                 }
                 let (pool, trace) = (self.pool.clone(), self.trace.fork());
                 self.wait.insert(Box::pin(async move {
-                    let slot = Acquire::new(Registration::new(&*pool, trace)).await;
-                    slot.transfer(pool.clone())
+                    let mut running = Start::new(Registration::new(&*pool, trace)).await;
+                    Slot::new(running.transfer(pool.clone()))
                 }))
             }
         };

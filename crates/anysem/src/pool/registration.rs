@@ -8,6 +8,7 @@ use anysem_core::diagnostics::Trace;
 use anysem_core::{AcquireError, SemaphorePermit};
 
 use super::Pool;
+use super::run::JobGuard;
 use super::state::Stage;
 
 /// The priority of work that was granted a permit just before the pool was paused or shrunk, and so
@@ -93,6 +94,13 @@ impl<P: Deref<Target = Pool>> Registration<P> {
             stage,
             trace: self.trace.take(),
         }
+    }
+}
+
+impl<P: Deref<Target = Pool>> JobGuard for Registration<P> {
+    #[inline(always)]
+    fn run_job<R>(&self, waker: &Waker, poll: impl FnOnce() -> R) -> R {
+        self.trace.run_job(waker, poll)
     }
 }
 

@@ -5,7 +5,9 @@ use core::task::{Context, Poll, Waker, ready};
 
 use pin_project_lite::pin_project;
 
-use super::{Acquire, Slot};
+use super::Pool;
+use super::acquire::Start;
+use super::registration::Registration;
 
 /// What a job holds while it runs.
 pub(crate) trait JobGuard {
@@ -38,6 +40,7 @@ impl<A, Guard, Fut> Guarded<A, Guard, Fut> {
 impl<A: Future<Output = Guard>, Guard: JobGuard, Fut: Future> Future for Guarded<A, Guard, Fut> {
     type Output = Fut::Output;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Fut::Output> {
         let mut this = self.project();
         let job = this.job.as_mut().as_pin_mut();
@@ -54,11 +57,11 @@ impl<A: Future<Output = Guard>, Guard: JobGuard, Fut: Future> Future for Guarded
 }
 
 pin_project! {
-    /// The future of [`Pool::run`](super::Pool::run).
+    /// The future of [`Pool::run`].
     #[must_use = "futures do nothing unless polled"]
     pub struct Run<'a, Fut> {
         #[pin]
-        pub(super) inner: Guarded<Acquire<'a>, Slot<'a>, Fut>,
+        pub(super) inner: Guarded<Start<'a>, Registration<&'a Pool>, Fut>,
     }
 }
 
@@ -67,6 +70,7 @@ opaque_debug!(Run<'a, Fut>);
 impl<Fut: Future> Future for Run<'_, Fut> {
     type Output = Fut::Output;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Fut::Output> {
         self.project().inner.poll(cx)
     }

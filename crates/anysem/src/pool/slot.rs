@@ -77,16 +77,17 @@ enum Source<'a> {
 }
 
 impl<'a> Slot<'a> {
-    pub(super) fn new(mut registration: Registration<PoolRef<'a>>, waker: Option<&Waker>) -> Self {
-        registration.trace_holding(waker);
+    #[inline]
+    pub(super) fn new(registration: Registration<PoolRef<'a>>) -> Self {
         Self(Source::Pool(registration))
     }
 
     pub(super) fn try_new(pool: PoolRef<'a>, trace: Trace, waker: Option<&Waker>) -> Option<Self> {
         let mut registration = Registration::new(pool, trace);
-        registration
-            .try_start()
-            .then(|| Self::new(registration, waker))
+        registration.try_start().then(|| {
+            registration.trace_holding(waker);
+            Self::new(registration)
+        })
     }
 }
 
@@ -94,23 +95,6 @@ cfg_arc! {
     impl Slot<'_> {
         pub(crate) fn of_limiter(slot: LimiterSlot) -> Self {
             Self(Source::Limiter(slot))
-        }
-
-        /// Leaves the slot out of diagnostics, for a map that records its jobs instead.
-        #[inline(always)]
-        pub(super) fn untraced(mut self) -> Self {
-            if let Source::Pool(registration) = &mut self.0 {
-                registration.trace.clear();
-            }
-            self
-        }
-
-        /// The same slot, through another handle on its pool.
-        pub(super) fn transfer<'b>(self, pool: PoolRef<'b>) -> Slot<'b> {
-            Slot(match self.0 {
-                Source::Pool(mut registration) => Source::Pool(registration.transfer(pool)),
-                Source::Limiter(slot) => Source::Limiter(slot),
-            })
         }
 
         /// Tells the [`Limiter`](crate::Limiter) that this slot came from what the work really cost, or
@@ -153,7 +137,7 @@ impl JobGuard for Slot<'_> {
             return poll();
         }
         match &self.0 {
-            Source::Pool(registration) => registration.trace.run_job(waker, poll),
+            Source::Pool(registration) => registration.run_job(waker, poll),
             Source::Limiter(_) => poll(),
         }
     }
