@@ -8,6 +8,17 @@ use anysem_core::TryAcquireError;
 const CLOSED: &str = "the channel is closed";
 
 /// The channel is closed. Holds the value that was not sent.
+///
+/// # Keep the value when nobody receives
+///
+/// ```
+/// use anysem::channel::{self, SendError};
+///
+/// let (sender, receiver) = channel::unbounded();
+/// drop(receiver);
+/// let SendError(unsent) = sender.send("report").unwrap_err();
+/// assert_eq!(unsent, "report");
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct SendError<T>(pub T);
 
@@ -27,6 +38,18 @@ impl<T> fmt::Display for SendError<T> {
 impl<T> Error for SendError<T> {}
 
 /// Why [`try_send`](super::Sender::try_send) or a `try_reserve` failed. Holds what the call was given.
+///
+/// # Tell a full channel from a closed one
+///
+/// ```
+/// use anysem::channel::{self, TrySendError};
+///
+/// let (sender, receiver) = channel::bounded(1);
+/// sender.try_send(1).unwrap();
+/// assert_eq!(sender.try_send(2), Err(TrySendError::Full(2)));
+/// drop(receiver);
+/// assert_eq!(sender.try_send(3), Err(TrySendError::Closed(3)));
+/// ```
 // Exhaustive on purpose, like `TryRecvError`: callers match on both cases.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TrySendError<T> {
@@ -72,6 +95,17 @@ impl<T> fmt::Display for TrySendError<T> {
 impl<T> Error for TrySendError<T> {}
 
 /// The channel or the [`PollSender`](super::PollSender) is closed.
+///
+/// # Get the request back from a closed sender
+///
+/// ```
+/// use anysem::channel::{self, PollSender};
+///
+/// let (sender, _receiver) = channel::bounded(1);
+/// let mut sender = PollSender::new(sender);
+/// sender.close();
+/// assert_eq!(sender.send_item("request").unwrap_err().into_inner(), Some("request"));
+/// ```
 pub struct PollSendError<T>(pub(super) Option<T>);
 
 impl<T> PollSendError<T> {
@@ -93,6 +127,19 @@ impl<T> fmt::Display for PollSendError<T> {
 impl<T> Error for PollSendError<T> {}
 
 /// Why [`try_recv`](super::Receiver::try_recv) gave no value.
+///
+/// # Take what has arrived, and learn whether more may come
+///
+/// ```
+/// use anysem::channel::{self, TryRecvError};
+///
+/// let (sender, receiver) = channel::unbounded();
+/// sender.send("event").unwrap();
+/// while let Ok(event) = receiver.try_recv() {
+///     println!("{event}");
+/// }
+/// assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TryRecvError {
     /// There is none now, but more may come.

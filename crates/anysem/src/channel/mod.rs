@@ -33,6 +33,16 @@ macro_rules! impl_channel_end {
         impl<T> $end<T> {
             /// Refuses further values, those of waiting senders included. Receivers get what was
             /// already sent, and then `None`.
+            ///
+            /// # Shut down without losing a value
+            ///
+            /// ```
+            /// let (sender, receiver) = anysem::channel::unbounded();
+            /// sender.send("accepted").unwrap();
+            /// receiver.close();
+            /// assert!(sender.send("too late").is_err());
+            /// assert_eq!(receiver.try_recv(), Ok("accepted"));
+            /// ```
             pub fn close(&self) {
                 self.$endpoint.close();
             }
@@ -105,7 +115,20 @@ pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
 ///
 /// # Panics
 ///
-/// As for [`bounded`].
+/// If `capacity` is zero or above [`Semaphore::MAX_PERMITS`].
+///
+/// # Port a program from tokio's `mpsc`
+///
+/// ```
+/// use anysem::channel as mpsc; // was: use tokio::sync::mpsc;
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let (sender, receiver) = mpsc::channel(8);
+///     sender.send("job").await.unwrap();
+///     assert_eq!(receiver.recv().await, Some("job"));
+/// }
+/// ```
 #[track_caller]
 pub fn channel<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
     bounded(capacity)

@@ -64,6 +64,22 @@ impl<T> PollSender<T> {
     ///
     /// The place in the queue, and then the room, is kept between calls. To give it up, call
     /// [`abort_send`](Self::abort_send) or drop this sender.
+    ///
+    /// # Wait until the receiver has made room
+    ///
+    /// ```
+    /// use anysem::channel::{self, PollSender};
+    /// use std::task::{Context, Waker};
+    ///
+    /// let (sender, receiver) = channel::bounded(1);
+    /// sender.try_send("first").unwrap();
+    /// let mut sender = PollSender::new(sender);
+    /// let cx = &mut Context::from_waker(Waker::noop());
+    /// assert!(sender.poll_reserve(cx).is_pending());
+    /// receiver.try_recv().unwrap();
+    /// assert!(sender.poll_reserve(cx).is_ready());
+    /// sender.send_item("second").unwrap();
+    /// ```
     pub fn poll_reserve(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), PollSendError<T>>> {
         if self.reserved.is_some() {
             return Poll::Ready(Ok(()));
@@ -106,6 +122,19 @@ impl<T> PollSender<T> {
     }
 
     /// Gives up the room or the place in the queue. Returns whether there was either.
+    ///
+    /// # Give room back when no request comes
+    ///
+    /// ```
+    /// use anysem::channel::{self, PollSender};
+    /// use std::task::{Context, Waker};
+    ///
+    /// let (sender, _receiver) = channel::bounded::<String>(1);
+    /// let mut idle = PollSender::new(sender.clone());
+    /// assert!(idle.poll_reserve(&mut Context::from_waker(Waker::noop())).is_ready());
+    /// assert!(idle.abort_send());
+    /// assert_eq!(sender.capacity(), 1);
+    /// ```
     pub fn abort_send(&mut self) -> bool {
         let _dropped_last = self.take_sender_if_closed();
         let had_either = self.acquire.is_some() | self.reserved.take().is_some();

@@ -154,6 +154,18 @@ impl<T> Receiver<T> {
     /// # Cancel safety
     ///
     /// No value is lost, but the receiver [stays in the queue](Self#as-a-stream) after `Pending`.
+    ///
+    /// # Receive in a hand-written future
+    ///
+    /// ```
+    /// use std::task::{Context, Poll, Waker};
+    ///
+    /// let (sender, mut receiver) = anysem::channel::unbounded();
+    /// let cx = &mut Context::from_waker(Waker::noop());
+    /// assert_eq!(receiver.poll_recv(cx), Poll::Pending);
+    /// sender.send(7).unwrap();
+    /// assert_eq!(receiver.poll_recv(cx), Poll::Ready(Some(7)));
+    /// ```
     pub fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let mut wait = match self.take_stream_wait() {
             Some(wait) => wait,

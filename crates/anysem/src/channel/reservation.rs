@@ -48,6 +48,17 @@ impl<T> Sender<T> {
     /// # Errors
     ///
     /// If the channel is full or closed.
+    ///
+    /// # Send two values or neither
+    ///
+    /// ```
+    /// let (sender, receiver) = anysem::channel::bounded(2);
+    /// if let (Ok(first), Ok(second)) = (sender.try_reserve(), sender.try_reserve()) {
+    ///     first.send("header").unwrap();
+    ///     second.send("body").unwrap();
+    /// }
+    /// assert_eq!(receiver.len(), 2);
+    /// ```
     pub fn try_reserve(&self) -> Result<Reservation<'_, T>, TrySendError<()>> {
         let room = self.0.room.try_acquire();
         let room = room.map_err(|cause| TrySendError::new(cause, ()))?;
@@ -64,6 +75,24 @@ impl<T> Sender<T> {
     /// # Cancel safety
     ///
     /// Dropping the future, or the reservation, passes the room on and drops the sender.
+    ///
+    /// # Spawn producers only as fast as their results are taken
+    ///
+    /// ```
+    /// use anysem::channel;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let (sender, receiver) = channel::bounded(1);
+    ///     tokio::spawn(async move {
+    ///         for n in 1..=2 {
+    ///             let room = sender.clone().reserve_owned().await.unwrap();
+    ///             tokio::spawn(async move { room.send(n * 10).is_ok() });
+    ///         }
+    ///     });
+    ///     assert_eq!((receiver.recv().await, receiver.recv().await), (Some(10), Some(20)));
+    /// }
+    /// ```
     pub async fn reserve_owned(self) -> Result<OwnedReservation<T>, SendError<()>> {
         let room = Arc::clone(&self.0.room).acquire_owned().await;
         let room = room.map_err(|_| SendError(()))?;
@@ -75,6 +104,15 @@ impl<T> Sender<T> {
     /// # Errors
     ///
     /// Gives the sender back if the channel is full or closed.
+    ///
+    /// # Get the sender back from a full channel
+    ///
+    /// ```
+    /// let (sender, _receiver) = anysem::channel::bounded(1);
+    /// let sender = sender.try_reserve_owned().unwrap().send("fits").unwrap();
+    /// let sender = sender.try_reserve_owned().unwrap_err().into_inner();
+    /// assert_eq!(sender.capacity(), 0);
+    /// ```
     pub fn try_reserve_owned(self) -> Result<OwnedReservation<T>, TrySendError<Self>> {
         match Arc::clone(&self.0.room).try_acquire_owned() {
             Ok(room) => Ok(OwnedReservation { room, sender: self }),

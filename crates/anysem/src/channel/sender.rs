@@ -112,6 +112,14 @@ impl<T> Sender<T> {
 
     /// How many more values could be sent now. Reserved room, and room that a waiting sender has
     /// been given, does not count.
+    ///
+    /// # See how far the consumer is behind
+    ///
+    /// ```
+    /// let (sender, _receiver) = anysem::channel::bounded(8);
+    /// sender.try_send("job").unwrap();
+    /// assert_eq!((sender.capacity(), sender.max_capacity()), (7, 8));
+    /// ```
     pub fn capacity(&self) -> usize {
         self.0.room.available_permits()
     }

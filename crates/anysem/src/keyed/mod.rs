@@ -84,6 +84,16 @@ impl<K> KeyedPool<K> {
 
     /// The pool that every job passes through after its key's. Use it to change the overall
     /// limit, pause, count the running jobs, or wait until no key has a job.
+    ///
+    /// # Pause every key at once
+    ///
+    /// ```
+    /// let hosts = anysem::KeyedPool::new(2).overall_limit(20);
+    /// hosts.overall().pause();
+    /// assert!(hosts.try_acquire("a.example").is_none());
+    /// hosts.overall().resume();
+    /// assert!(hosts.try_acquire("a.example").is_some());
+    /// ```
     pub fn overall(&self) -> &Pool {
         &self.overall
     }
@@ -206,6 +216,15 @@ impl<K> fmt::Debug for KeyedPool<K> {
 }
 
 /// A share of one key's limit and of the overall limit, given back when dropped.
+///
+/// # Keep a key busy until a thread is done
+///
+/// ```
+/// let exports = anysem::KeyedPool::new(1);
+/// let slot = exports.try_acquire("report.csv").unwrap();
+/// std::thread::spawn(move || drop(slot)).join().unwrap();
+/// assert_eq!(exports.active_keys(), 0);
+/// ```
 #[must_use = "the slot is freed as soon as it is dropped"]
 pub struct KeyedSlot<K> {
     // Freed first, so that those already in the overall queue are woken before this key's next.

@@ -205,6 +205,26 @@ impl<R, S, Item, F, Task, T> SpawnStream<R, S, Item, F, Task, T> {
     /// # Panics
     ///
     /// If `items` is 0.
+    ///
+    /// # Keep working while one job is slow
+    ///
+    /// ```
+    /// use anysem::{Pool, SharedPool, Timer};
+    /// use anysem_tokio::Tokio;
+    /// use futures_util::{StreamExt, stream};
+    /// use std::time::Duration;
+    ///
+    /// static POOL: Pool = Pool::new(2);
+    ///
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let began = Tokio.now();
+    ///     let job = |seconds| Tokio.sleep(Duration::from_secs(seconds));
+    ///     let outputs = POOL.spawn_stream(Tokio, stream::iter([3, 1, 1, 1]), job).window(4);
+    ///     assert_eq!(outputs.count().await, 4);
+    ///     assert_eq!(Tokio.now() - began, Duration::from_secs(3));
+    /// }
+    /// ```
     #[track_caller]
     pub fn window(mut self, items: usize) -> Self {
         self.buffer.set_window(items);
