@@ -86,12 +86,11 @@ impl<S: Pointer> Barging<S> {
         cx: &mut Context<'_>,
     ) -> Poll<Result<Permit<PermitHandle<S>>, AcquireError>> {
         let semaphore = self.semaphore.as_ref().expect(FINISHED);
-        let is_first_poll = self.wait.is_none();
         let wait = self.wait.get_or_insert_with(|| Wait::new(semaphore));
         // SAFETY: the caller vouches for it.
         let wait = unsafe { Pin::new_unchecked(wait) };
         let waker = (self.trace).waiting(&semaphore.resource, self.permits, 0, cx.waker());
-        let result = ready!(wait.poll(&waker, semaphore, self.permits, is_first_poll));
+        let result = ready!(wait.poll(&waker, semaphore, self.permits));
         // The guard comes first, because leaving may wake the next waiter, whose waker may panic.
         let permit = result.map(|()| self.finish(cx.waker()));
         self.semaphore = None;

@@ -17,8 +17,8 @@
 //!   the call that is moving it. It is free only if nobody waits. A head that must wait again is
 //!   back at the front of the queue before it lets go of the turn.
 //! - **B2.** An arrival that finds the turn taken counts an overtake in the same step in which it
-//!   takes permits. Only the head resets the count: when it is served, or in the poll in which it
-//!   starts a queue.
+//!   takes permits. Only serving the head resets the count, so a head that is cancelled leaves its
+//!   count to the next.
 //! - **B3.** The turn is parked only in a step that sees too few permits for the head. A release,
 //!   or the cancellation of the head that parked it, passes it to the queue again.
 

@@ -19,11 +19,6 @@ fn overtakes(word: usize) -> usize {
     (word / ONE_OVERTAKE) & MAX_OVERTAKES
 }
 
-#[inline]
-fn without_overtakes(word: usize) -> usize {
-    word & !(MAX_OVERTAKES * ONE_OVERTAKE)
-}
-
 /// The word less `permits`, which are at most `MAX_PERMITS`, if it has that many.
 #[inline]
 fn minus(word: usize, permits: usize) -> Option<usize> {
@@ -113,21 +108,16 @@ impl State {
     pub(super) fn take_as_head(&self, permits: usize, others_wait: bool) -> Option<Turn> {
         let parks = |word| others_wait && word / ONE_PERMIT == permits;
         let before = self.update(|word| {
-            let rest = without_overtakes(minus(word, permits)?);
+            let rest = minus(word, permits)? & !(MAX_OVERTAKES * ONE_OVERTAKE);
             Some(if parks(word) { rest | PARKED } else { rest })
         })?;
         Some(Turn::with_caller_if(!parks(before)))
     }
 
-    /// Parks the caller's turn, unless its `permits` are free by now. The waiter that `starts_queue`
-    /// does not inherit the overtakes of those who were cancelled before it came.
+    /// Parks the caller's turn, unless its `permits` are free by now.
     #[inline]
-    pub(super) fn park(&self, permits: usize, starts_queue: bool) -> Turn {
-        let parked = self.update(|word| match minus(word, permits) {
-            Some(_) => None,
-            None if starts_queue => Some(without_overtakes(word) | PARKED),
-            None => Some(word | PARKED),
-        });
+    pub(super) fn park(&self, permits: usize) -> Turn {
+        let parked = self.update(|word| minus(word, permits).is_none().then_some(word | PARKED));
         Turn::with_caller_if(parked.is_none())
     }
 

@@ -60,7 +60,6 @@ impl<S: Pointer> Wait<S> {
         waker: &Waker,
         semaphore: &S,
         permits: usize,
-        is_first_poll: bool,
     ) -> Poll<Result<(), AcquireError>> {
         // SAFETY: `acquire_turn` is never moved, and `Wait` has no `Drop` or `Unpin` of its own.
         let (mut acquire_turn, head) = unsafe {
@@ -84,7 +83,7 @@ impl<S: Pointer> Wait<S> {
         // If it was overtaken just now, another release is likely soon, and to yield is cheaper than
         // to sleep and be woken. The bound on overtakes bounds these yields too.
         let overtakes = state.overtakes();
-        if overtakes > head.overtakes && !is_first_poll {
+        if overtakes > head.overtakes {
             head.overtakes = overtakes;
             waker.wake_by_ref();
             return Poll::Pending;
@@ -94,7 +93,7 @@ impl<S: Pointer> Wait<S> {
         acquire_turn.set(Acquiring::new(TurnHandle(semaphore.clone()), 1, HEAD));
         let _ = acquire_turn.poll(cx)?;
         head.parked_at = Some(semaphore.clone());
-        head.forget_turn_if_parked(state.park(permits, is_first_poll));
+        head.forget_turn_if_parked(state.park(permits));
         // If the permits have come meanwhile, this hands the turn straight back to `acquire_turn`.
         head.turn = None;
         Poll::Pending

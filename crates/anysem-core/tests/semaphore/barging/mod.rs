@@ -4,7 +4,7 @@ mod reference;
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use anysem_core::{
@@ -46,6 +46,23 @@ fn a_head_that_is_never_polled_is_overtaken_exactly_to_the_bound() {
         }
         assert_eq!(overtakes_left(&semaphore), 1_000_000);
     }
+}
+
+#[test]
+fn a_head_in_its_first_poll_does_not_restart_the_count_for_those_behind_it() {
+    let semaphore = Arc::new(BargingSemaphore::new(1, 16));
+    let (inner, behind) = (semaphore.clone(), Mutex::new(None));
+    // The head clones its waker when it has the turn and is about to sleep.
+    let waker = hooked(move |call| {
+        if matches!(call, Call::Clone) {
+            let mut waiter = Box::pin(inner.clone().acquire_many_owned(2));
+            assert!(poll_with(waiter.as_mut(), Waker::noop()).is_pending());
+            *behind.lock().unwrap() = Some(waiter);
+            assert_eq!(overtakes_left(&inner), 16);
+        }
+    });
+    let _head = Task::waiting_with(semaphore.acquire_many(2), &waker);
+    assert_eq!((semaphore.queued(), overtakes_left(&semaphore)), (2, 0));
 }
 
 #[test]

@@ -34,9 +34,6 @@ impl Plain {
     fn arrive(&mut self, weight: usize) -> Poll<Option<usize>> {
         match self.try_take(weight) {
             Err(TryAcquireError::NoPermits) => {
-                if self.queue.is_empty() {
-                    self.overtakes = 0;
-                }
                 self.queue.push(weight);
                 Poll::Pending
             }
