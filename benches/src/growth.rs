@@ -8,25 +8,35 @@ use anysem::{Acquire, Semaphore};
 
 use crate::contender::{poll, ready};
 use crate::race::{Track, median, nanoseconds_each, timed};
+use crate::table::{Table, count, time};
 
 pub(crate) fn run(track: &mut Track) {
-    if !track.starts("Semaphore growth, ns an operation: queue, cancel in random order, grant") {
+    if !track.starts("Semaphore growth") {
         return;
     }
+    let header = [
+        "Waiters",
+        "Priorities",
+        "Queue",
+        "Cancel, in random order",
+        "Grant",
+    ];
+    let mut table = Table::new("docs/benchmarks.md: Growth", header);
     for levels in [1, 256] {
         for waiters in [1_000, 100_000, 1_000_000] {
             let waiters = track.scaled(waiters);
             let rounds: Vec<_> = (0..track.rounds(7))
                 .map(|_| round(waiters, levels))
                 .collect();
-            print!("  {waiters:>9} waiters, {levels:>3} priorities");
-            for step in 0..3 {
-                let time = median(rounds.iter().map(|times| times[step]).collect());
-                print!("{:>9.1}", nanoseconds_each(time, waiters));
-            }
-            println!();
+            let steps = (0..3).map(|step| median(rounds.iter().map(|it| it[step]).collect()));
+            let times = steps.map(|total| time(nanoseconds_each(total, waiters)));
+            table.row(
+                &count(waiters),
+                [levels.to_string()].into_iter().chain(times),
+            );
         }
     }
+    table.print();
 }
 
 /// The times to queue all the waiters, to cancel them all, and to grant them all.

@@ -1,4 +1,4 @@
-//! Races anysem against its peers, rounds interleaved, and prints medians and ratios.
+//! Races anysem against its peers, rounds interleaved, and prints the docs' tables.
 
 mod barging;
 mod baseline;
@@ -11,6 +11,7 @@ mod patterns;
 mod race;
 mod semaphore;
 mod services;
+mod table;
 mod waits;
 
 use std::error::Error;
@@ -38,11 +39,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut track = Track::new(quick, filter);
     let semaphores = semaphore::run(&mut track);
     barging::run(&mut track);
-    locks::run(&mut track);
-    patterns::run(&mut track);
-    services::run(&mut track);
-    growth::run(&mut track);
     waits::run(&mut track);
+    growth::run(&mut track);
+    locks::run(&mut track);
+    table::beside_peers("docs/benchmarks.md: Locks", &track.take_outcomes()).print();
+    patterns::run(&mut track);
+    table::beside_peers("docs/benchmarks.md: Patterns", &track.take_outcomes()).print();
+    services::run(&mut track);
+    table::beside_peers("docs/benchmarks.md: Servers", &track.take_outcomes()).print();
     track.finish()?;
     if let Some(path) = chart {
         std::fs::write(path, chart::draw(&semaphores))?;

@@ -32,7 +32,7 @@ pub(crate) struct Figure {
     pub(crate) nanoseconds: f64,
 }
 
-/// The medians of one race, anysem's first.
+/// The medians of one race, in the entrants' order: anysem's first.
 pub(crate) struct Outcome {
     pub(crate) title: String,
     pub(crate) figures: Vec<Figure>,
@@ -44,25 +44,9 @@ impl Outcome {
         peers.min_by(|a, b| a.nanoseconds.total_cmp(&b.nanoseconds))
     }
 
-    fn print(&self) {
-        let ours = self.figures[0].nanoseconds;
-        let rival = self.fastest_fair_peer().map(|figure| figure.name);
-        for Figure {
-            name,
-            fair,
-            nanoseconds,
-        } in &self.figures
-        {
-            let note = match fair {
-                false => "  unfair",
-                true if rival == Some(name) => "  fastest fair peer",
-                true => "",
-            };
-            println!(
-                "  {name:<24}{nanoseconds:>9.1} ns{:>8.2}x{note}",
-                nanoseconds / ours
-            );
-        }
+    pub(crate) fn nanoseconds_of(&self, name: &str) -> Option<f64> {
+        let figure = self.figures.iter().find(|figure| figure.name == name)?;
+        Some(figure.nanoseconds)
     }
 }
 
@@ -70,6 +54,7 @@ pub(crate) struct Track {
     quick: bool,
     filter: String,
     started: usize,
+    outcomes: Vec<Outcome>,
 }
 
 impl Track {
@@ -78,15 +63,16 @@ impl Track {
             quick,
             filter,
             started: 0,
+            outcomes: Vec::new(),
         }
     }
 
-    /// Prints the title and returns true, if the filter lets this one run.
+    /// Returns true, and shows the title as progress, if the filter lets this one run.
     pub(crate) fn starts(&mut self, title: &str) -> bool {
         let chosen = title.to_lowercase().contains(&self.filter.to_lowercase());
         if chosen {
             self.started += 1;
-            println!("\n{title}");
+            eprintln!("{title}");
         }
         chosen
     }
@@ -103,14 +89,9 @@ impl Track {
         if self.quick { 1 } else { rounds }
     }
 
-    pub(crate) fn race(
-        &mut self,
-        title: &str,
-        operations: usize,
-        mut entrants: Vec<Entrant<'_>>,
-    ) -> Option<Outcome> {
+    pub(crate) fn race(&mut self, title: &str, operations: usize, mut entrants: Vec<Entrant<'_>>) {
         if !self.starts(title) {
-            return None;
+            return;
         }
         let operations = self.scaled(operations);
         let mut times = vec![Vec::new(); entrants.len()];
@@ -125,12 +106,15 @@ impl Track {
             fair: entrant.fair,
             nanoseconds: nanoseconds_each(median(times), operations),
         });
-        let outcome = Outcome {
+        self.outcomes.push(Outcome {
             title: title.into(),
             figures: figures.collect(),
-        };
-        outcome.print();
-        Some(outcome)
+        });
+    }
+
+    /// The races run since the last call.
+    pub(crate) fn take_outcomes(&mut self) -> Vec<Outcome> {
+        std::mem::take(&mut self.outcomes)
     }
 
     pub(crate) fn finish(self) -> Result<(), String> {

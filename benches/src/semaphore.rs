@@ -6,9 +6,10 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
 
-use crate::contender::{Barging, Contender, each_contender, poll, ready, yield_now};
+use crate::contender::{Contender, each_contender, poll, ready, yield_now};
 use crate::executor::Executor;
 use crate::race::{Entrant, Outcome, Track, timed};
+use crate::table::{Table, ratio, time};
 
 pub(crate) const TASKS: usize = 64;
 pub(crate) const TASK_OPERATIONS: usize = 128_000;
@@ -95,27 +96,30 @@ pub(crate) fn run(track: &mut Track) -> Vec<Outcome> {
         ("Hand-off, 64 waiters", 400_000, entrants!(hand_off())),
         ("Queue, then cancel", 400_000, entrants!(cancel())),
     ];
-    let mut outcomes = Vec::new();
-    let mut race = |title, operations, entrants| {
-        outcomes.extend(track.race(&format!("{PREFIX}{title}"), operations, entrants));
-    };
     for (title, operations, entrants) in races {
-        race(title, operations, entrants);
+        track.race(&format!("{PREFIX}{title}"), operations, entrants);
     }
     for (title, executor, load) in &executor_races {
-        race(title, TASK_OPERATIONS, entrants!(tasks(executor, *load)));
+        let entrants = entrants!(tasks(executor, *load));
+        track.race(&format!("{PREFIX}{title}"), TASK_OPERATIONS, entrants);
     }
-
-    if track.starts("Semaphore: bytes in it, and in its acquire future") {
-        each_contender!(|S| print_sizes::<S>());
-        print_sizes::<Barging<16>>();
-    }
+    let outcomes = track.take_outcomes();
+    tabulate(&outcomes).print();
     outcomes
 }
 
-fn print_sizes<S: Contender>() {
-    let future = size_of_val(&S::leaked(1).take());
-    println!("  {:<24}{:>9}{future:>9}", S::NAME, size_of::<S>());
+fn tabulate(outcomes: &[Outcome]) -> Table {
+    let names = [&each_contender!(|S| S::NAME)[..], &[saa::Semaphore::NAME]].concat();
+    let header = [&["Race"], &names[..], &["Over the fastest fair peer"]].concat();
+    let mut table = Table::new("docs/benchmarks.md: Semaphore", header);
+    for outcome in outcomes {
+        let times = (names.iter()).map(|name| outcome.nanoseconds_of(name).map(time));
+        let lead = (outcome.fastest_fair_peer())
+            .map(|peer| ratio(peer.nanoseconds, outcome.figures[0].nanoseconds));
+        let cells = times.chain([lead]).map(Option::unwrap_or_default);
+        table.row(outcome.title.trim_start_matches(PREFIX), cells);
+    }
+    table
 }
 
 fn acquire_and_drop<S: Contender>(semaphore: &'static S, times: usize) {

@@ -7,39 +7,57 @@ use crate::contender::{Contender, each_bound, each_contender, yield_now};
 use crate::executor::Executor;
 use crate::race::{Track, median};
 use crate::semaphore::{Load, TASK_OPERATIONS, TASKS};
+use crate::table::{Table, count, time};
 
-pub(crate) fn run(track: &mut Track) {
-    in_time(track);
-    in_turns(track);
+struct Row {
+    name: &'static str,
+    /// Of the semaphore, and of its acquire future.
+    bytes: [usize; 2],
+    /// Does so many acquires; returns the median, 99th-percentile and worst wait.
+    measure: fn(&Executor, usize) -> [Duration; 3],
+    rounds: Vec<[Duration; 3]>,
 }
 
-/// Does so many acquires; returns the median, 99th-percentile and worst wait.
-type Measure = fn(&Executor, usize) -> [Duration; 3];
+impl Row {
+    fn of<S: Contender>() -> Self {
+        Self {
+            name: S::NAME,
+            bytes: [size_of::<S>(), size_of_val(&S::leaked(1).take())],
+            measure: time_waits::<S>,
+            rounds: Vec::new(),
+        }
+    }
+}
 
-fn in_time(track: &mut Track) {
-    let title =
-        "Semaphore waits in µs, 64 tasks, 4 permits, 2 threads: median, 99th percentile, worst";
-    if !track.starts(title) {
+pub(crate) fn run(track: &mut Track) {
+    if !track.starts("Semaphore waits and sizes") {
         return;
     }
     let executor = Executor::tokio(2);
-    let mut contenders = Vec::from(each_contender!(|S| (S::NAME, time_waits::<S> as Measure)));
-    contenders.extend(each_bound!(|S| (S::NAME, time_waits::<S> as Measure)));
+    let mut rows = Vec::from(each_contender!(|S| Row::of::<S>()));
+    rows.extend(each_bound!(|S| Row::of::<S>()));
     let operations = track.scaled(TASK_OPERATIONS);
-    let mut rounds = vec![Vec::new(); contenders.len()];
     for _ in 0..track.rounds(15) {
-        for ((_, measure), rounds) in contenders.iter().zip(&mut rounds) {
-            rounds.push(measure(&executor, operations));
+        for row in &mut rows {
+            row.rounds.push((row.measure)(&executor, operations));
         }
     }
-    for ((name, _), rounds) in contenders.iter().zip(rounds) {
-        print!("  {name:<24}");
-        for rank in 0..3 {
-            let wait = median(rounds.iter().map(|round| round[rank]).collect());
-            print!("{:>10.1}", wait.as_secs_f64() * 1e6);
-        }
-        println!();
+
+    let header = [
+        "",
+        "Median wait",
+        "99th percentile",
+        "Worst",
+        "Semaphore",
+        "Acquire future",
+    ];
+    let mut table = Table::new("docs/benchmarks.md: Waits and sizes", header);
+    for row in rows {
+        let waits = (0..3).map(|rank| median(row.rounds.iter().map(|it| it[rank]).collect()));
+        let microseconds = waits.map(|wait| time(wait.as_secs_f64() * 1e6));
+        table.row(row.name, microseconds.chain(row.bytes.map(count)));
     }
+    table.print();
 }
 
 fn time_waits<S: Contender>(executor: &Executor, operations: usize) -> [Duration; 3] {
@@ -59,24 +77,9 @@ fn time_waits<S: Contender>(executor: &Executor, operations: usize) -> [Duration
     [50, 99, 100].map(|percent| waits[(waits.len() - 1) * percent / 100])
 }
 
-/// On one thread this repeats exactly, and the operating system has no part in it.
-fn in_turns(track: &mut Track) {
-    let title =
-        "Semaphore's worst wait, in acquires by others, 64 tasks, 1 thread: 4 permits, 1 permit";
-    if track.starts(title) {
-        let operations = track.scaled(TASK_OPERATIONS);
-        each_contender!(|S| print_worst_waits::<S>(operations));
-        each_bound!(|S| print_worst_waits::<S>(operations));
-    }
-}
-
-fn print_worst_waits<S: Contender>(operations: usize) {
-    let [yielding, not_yielding] =
-        [Load::YIELDING, Load::NOT_YIELDING].map(|load| worst_wait::<S>(operations, load));
-    println!("  {:<24}{yielding:>10}{not_yielding:>10}", S::NAME);
-}
-
-fn worst_wait<S: Contender>(operations: usize, load: Load) -> usize {
+/// The most acquires by others that any one acquire waits through. It runs on one thread, so the
+/// operating system has no part in it.
+pub(crate) fn worst_wait<S: Contender>(operations: usize, load: Load) -> usize {
     let semaphore = S::leaked(load.permits);
     let acquires = &*Box::leak(Box::new(AtomicUsize::new(0)));
     let task = || async move {
