@@ -9,6 +9,7 @@ use anysem_loom as anysem;
 #[cfg(not(feature = "std"))]
 use anysem_loom_masked as anysem;
 
+mod barging;
 #[cfg(feature = "std")]
 mod blocking;
 #[cfg(feature = "std")]

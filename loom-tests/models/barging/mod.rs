@@ -1,0 +1,165 @@
+//! `BargingSemaphore`. After every race `scene.rs` checks conservation, order, the bound on
+//! overtakes, wake-ups and the getters, so a model with no assertion of its own still makes those.
+
+mod every_race;
+mod operations;
+mod scene;
+
+use std::rc::Rc;
+
+use loom::cell::Cell;
+
+use crate::harness::{bounded, race, sometimes, unbounded};
+use operations::Operation::*;
+use operations::*;
+
+#[test]
+fn two_arrivals_cannot_share_the_last_overtake() {
+    unbounded(|| {
+        let scene = scene::Scene::new(2, 1);
+        scene.arrive(3);
+        let (first, second) = (Rc::clone(&scene), Rc::clone(&scene));
+        race![first.try_acquire(), second.try_acquire()];
+        assert_eq!(scene.semaphore.available_permits(), 1);
+        scene.finish();
+    });
+}
+
+#[test]
+fn the_head_or_an_arrival_gets_the_permit() {
+    unbounded(|| {
+        HEAD_WOKEN.race(&[Poll(1), TryAcquire], |scene| {
+            sometimes(scene.task(1).holds());
+            sometimes(scene.task(3).holds());
+            assert_ne!(scene.task(1).holds(), scene.task(3).holds());
+        });
+    });
+}
+
+#[test]
+fn a_release_finds_the_waiter_that_starts_the_queue() {
+    unbounded(|| {
+        NOBODY_WAITS.race(&[Drop(0), Arrive(1)], |scene| {
+            sometimes(scene.task(1).holds());
+            sometimes(scene.task(1).is_woken());
+        });
+    });
+}
+
+#[test]
+fn a_release_finds_a_head_that_is_going_back_to_sleep() {
+    unbounded(|| {
+        HEAD_YIELDED.race(&[Drop(3), Poll(1)], |scene| {
+            sometimes(scene.task(1).waits());
+            assert!(!scene.task(2).is_woken());
+        });
+    });
+}
+
+#[test]
+fn an_overtaken_head_that_yields_is_polled_again() {
+    unbounded(|| {
+        HEAD_OVERTAKEN.race(&[Drop(3), Poll(1)], |scene| {
+            sometimes(scene.task(1).waits())
+        })
+    });
+}
+
+#[test]
+fn a_permit_added_as_the_head_is_served_reaches_the_next() {
+    unbounded(|| HEAD_WOKEN.race(&[Poll(1), Add], |scene| assert!(scene.task(2).is_woken())));
+}
+
+#[test]
+fn cancelling_a_heavy_head_wakes_the_next() {
+    for other in [Drop(0), TryAcquire] {
+        unbounded(move || {
+            HEAVY_HEAD.race(&[Drop(1), other], |scene| assert!(scene.task(2).is_woken()));
+        });
+    }
+}
+
+#[test]
+fn close_reaches_a_head_that_has_the_turn() {
+    unbounded(|| {
+        HEAD_YIELDED.race(&[Poll(1), Close], |scene| {
+            sometimes(scene.task(1).waits());
+            sometimes(!scene.task(1).waits());
+        });
+    });
+}
+
+#[test]
+fn a_release_is_visible_to_whoever_counts_the_permit() {
+    unbounded(|| {
+        let scene = NOBODY_WAITS.scene();
+        let (releaser, counter) = (Rc::clone(&scene), Rc::clone(&scene));
+        let written = Rc::new(Cell::new(false));
+        let read = Rc::clone(&written);
+        race![
+            (written.set(true), releaser.drop_task(&releaser.task(0))),
+            {
+                let is_back = counter.semaphore.available_permits() > 0;
+                sometimes(is_back);
+                assert!(!is_back || read.get());
+            }
+        ];
+        scene.finish();
+    });
+}
+
+/// B1 needs this ordering, to put the head's return to the queue before the turn's. loom never
+/// reorders those two updates, so the model watches a cell that the same ordering protects.
+#[test]
+fn whoever_passes_on_a_parked_turn_sees_what_came_before_the_parking() {
+    struct Shared(Cell<bool>);
+    // SAFETY: all of a model's threads are one real thread, and loom checks the accesses.
+    unsafe impl Sync for Shared {}
+
+    unbounded(|| {
+        let scene = HEAD_WOKEN.scene();
+        let written = std::sync::Arc::new(Shared(Cell::new(false)));
+        let read = std::sync::Arc::clone(&written);
+        let next = scene.task(2);
+        next.set_waker(move || assert!(read.0.get()));
+        scene.poll(&next);
+        let (head, adder) = (Rc::clone(&scene), Rc::clone(&scene));
+        race![(written.0.set(true), head.poll(&head.task(1))), {
+            // Only once the head has been served, which a plain cell says without ordering anything.
+            sometimes(adder.task(1).holds());
+            if adder.task(1).holds() {
+                adder.add(1);
+            }
+        }];
+        scene.finish();
+    });
+}
+
+mod three_threads {
+    use super::*;
+
+    #[test]
+    fn an_arrival_races_the_head_for_a_release() {
+        bounded(1, || {
+            HEAD_YIELDED.race(&[Drop(3), Poll(1), Arrive(1)], |scene| {
+                sometimes(scene.task(1).holds())
+            });
+        });
+    }
+
+    #[test]
+    fn the_head_is_cancelled_as_a_release_unparks_the_turn() {
+        bounded(1, || {
+            HEAD_ASLEEP.race(&[Drop(0), Drop(1), Poll(2)], |scene| {
+                sometimes(scene.task(2).holds())
+            });
+        });
+    }
+
+    #[test]
+    fn two_arrivals_start_the_queue_as_the_permit_comes_back() {
+        bounded(0, || {
+            NOBODY_WAITS.race(&[Drop(0), Arrive(1), Arrive(1)], |_| ())
+        });
+    }
+}
