@@ -68,7 +68,21 @@ impl fmt::Display for TryAcquireError {
 impl Error for TryAcquireError {}
 
 /// Why a `blocking_acquire_timeout` gave no permit.
-/// [`Semaphore::blocking_acquire_timeout`](crate::Semaphore::blocking_acquire_timeout) has an example.
+///
+/// # Example: tell a busy resource from a shutdown
+///
+/// ```
+/// # use anysem_core as anysem;
+/// use anysem::{AcquireTimeoutError, Semaphore};
+///
+/// let printers = Semaphore::new(0);
+/// let status = match printers.blocking_acquire_timeout(std::time::Duration::from_millis(10)) {
+///     Ok(_permit) => "printing",
+///     Err(AcquireTimeoutError::TimedOut) => "busy",
+///     Err(AcquireTimeoutError::Closed) => "shut down",
+/// };
+/// assert_eq!(status, "busy");
+/// ```
 #[cfg(feature = "std")]
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum AcquireTimeoutError {

@@ -59,6 +59,23 @@ impl Semaphore {
     /// # Cancel safety
     ///
     /// Dropping the future gives up its place in line, and passes on any permits it was granted.
+    ///
+    /// # Example: keep a buffer's share of memory with the buffer
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// # futures_executor::block_on(async {
+    /// use std::sync::Arc;
+    ///
+    /// let kilobytes = Arc::new(anysem::Semaphore::new(1024));
+    /// let permit = Arc::clone(&kilobytes).acquire_many_owned(64).await?;
+    /// let buffer = (vec![0_u8; 64 * 1024], permit);
+    /// assert_eq!(kilobytes.available_permits(), 960);
+    ///
+    /// std::thread::spawn(move || drop(buffer)).join().unwrap();
+    /// assert_eq!(kilobytes.available_permits(), 1024);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     #[inline]
     #[track_caller]
     pub fn acquire_many_owned(self: Arc<Self>, n: u32) -> AcquireOwned {
@@ -70,6 +87,19 @@ impl Semaphore {
     /// # Errors
     ///
     /// If permits are short, someone is queued, or the semaphore is closed; never otherwise.
+    ///
+    /// # Example: start a refresh unless one is running
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// use std::sync::Arc;
+    ///
+    /// let refreshes = Arc::new(anysem::Semaphore::new(1));
+    /// let permit = Arc::clone(&refreshes).try_acquire_owned()?;
+    /// assert!(Arc::clone(&refreshes).try_acquire_owned().is_err());
+    /// std::thread::spawn(move || drop(permit));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_acquire_owned(self: Arc<Self>) -> Result<OwnedSemaphorePermit, TryAcquireError> {
@@ -85,6 +115,18 @@ impl Semaphore {
     /// # Panics
     ///
     /// If `n` is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
+    ///
+    /// # Example: refuse an upload that does not fit
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// use std::sync::Arc;
+    ///
+    /// let megabytes = Arc::new(anysem::Semaphore::new(100));
+    /// let _first = Arc::clone(&megabytes).try_acquire_many_owned(80)?;
+    /// assert!(Arc::clone(&megabytes).try_acquire_many_owned(30).is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     #[track_caller]
     pub fn try_acquire_many_owned(
@@ -100,6 +142,25 @@ impl Semaphore {
     /// # Errors
     ///
     /// If the semaphore is closed.
+    ///
+    /// # Example: run at most two threads at a time
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// use std::sync::Arc;
+    ///
+    /// let threads = Arc::new(anysem::Semaphore::new(2));
+    /// for job in 0..10 {
+    ///     let permit = Arc::clone(&threads).blocking_acquire_owned()?;
+    ///     std::thread::spawn(move || {
+    ///         println!("job {job}");
+    ///         drop(permit);
+    ///     });
+    /// }
+    /// let all_finished = threads.blocking_acquire_many_owned(2)?;
+    /// assert_eq!(all_finished.num_permits(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[cfg(feature = "std")]
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn blocking_acquire_owned(self: Arc<Self>) -> Result<OwnedSemaphorePermit, AcquireError> {
@@ -228,6 +289,24 @@ impl OwnedRequest {
 }
 
 /// The future of [`Semaphore::acquire_owned`] and its kin. It joins the queue when first polled.
+///
+/// # Example: store a wait in a struct
+///
+/// ```
+/// # use anysem_core as anysem;
+/// # futures_executor::block_on(async {
+/// use anysem::{AcquireOwned, Semaphore};
+/// use std::{pin::Pin, sync::Arc};
+///
+/// struct Download {
+///     turn: Pin<Box<AcquireOwned>>,
+/// }
+///
+/// let downloads = Arc::new(Semaphore::new(4));
+/// let download = Download { turn: Box::pin(downloads.acquire_owned()) };
+/// assert_eq!(download.turn.await?.num_permits(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+/// ```
 #[must_use = "futures do nothing unless polled"]
 pub struct AcquireOwned(Acquiring<Arc<Semaphore>>);
 

@@ -70,7 +70,7 @@ impl PollSemaphore {
 
     /// Takes one permit, or waits in line for it. Returns `None` if the semaphore is closed.
     ///
-    /// Only the waker of the latest call is woken.
+    /// Only the waker of the latest call is woken. [`PollSemaphore`] has an example.
     #[inline]
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn poll_acquire(&mut self, cx: &mut Context<'_>) -> Poll<Option<OwnedSemaphorePermit>> {
@@ -84,6 +84,20 @@ impl PollSemaphore {
     /// # Panics
     ///
     /// If `permits` is more than [`Semaphore::MAX_PERMITS`].
+    ///
+    /// # Example: wait for room to write
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// # futures_executor::block_on(async {
+    /// use anysem::{PollSemaphore, Semaphore};
+    /// use std::{future::poll_fn, sync::Arc};
+    ///
+    /// let mut bytes = PollSemaphore::new(Arc::new(Semaphore::new(4096)));
+    /// let room = poll_fn(|cx| bytes.poll_acquire_many(cx, 1500)).await;
+    /// assert_eq!(room.map(|permit| permit.num_permits()), Some(1500));
+    /// # });
+    /// ```
     #[inline]
     #[track_caller]
     pub fn poll_acquire_many(

@@ -73,6 +73,11 @@ use crate::{Acquire, Request, SemaphorePermit, TryAcquireError};
 /// - **On wasm** the `blocking_*` calls are for worker threads. One that has to wait traps on a
 ///   browser's main thread, and never returns in a module without threads.
 ///
+/// # When it hangs
+///
+/// `Debug` shows any debt, and what the first waiter lacks. In a build with
+/// `--cfg anysem_diagnostics`, `anysem::diagnostics::report()` lists every holder and waiter.
+///
 /// # Coming from tokio
 ///
 /// Every method of `tokio::sync::Semaphore` is here and behaves the same, except that:
@@ -118,6 +123,18 @@ impl Semaphore {
         /// # Panics
         ///
         /// If `permits` is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
+        ///
+        /// # Example: make one in a `static`, or share one in an `Arc`
+        ///
+        /// ```
+        /// # use anysem_core as anysem;
+        /// use anysem::Semaphore;
+        ///
+        /// static DOWNLOADS: Semaphore = Semaphore::new(4);
+        ///
+        /// let uploads = std::sync::Arc::new(Semaphore::new(2));
+        /// assert_eq!(DOWNLOADS.available_permits() + uploads.available_permits(), 6);
+        /// ```
         #[track_caller]
         pub const fn new(permits: usize) -> Self {
             Self(Engine::new(permits))
@@ -281,6 +298,19 @@ impl Semaphore {
     /// # Panics
     ///
     /// If `n` is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
+    ///
+    /// # Example: wait on the main thread for the workers
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// let workers = anysem::Semaphore::new(4);
+    /// std::thread::scope(|scope| {
+    ///     let permit = workers.blocking_acquire().unwrap();
+    ///     scope.spawn(move || drop(permit));
+    ///     let everyone = workers.blocking_acquire_many(4).unwrap();
+    ///     assert_eq!(everyone.num_permits(), 4);
+    /// });
+    /// ```
     #[cfg(feature = "std")]
     #[track_caller]
     pub fn blocking_acquire_many(&self, n: u32) -> Result<SemaphorePermit<'_>, AcquireError> {
@@ -422,6 +452,17 @@ impl Semaphore {
 
     /// How many permits are free: 0 while someone is queued or debt is owed. Closing does not
     /// zero it.
+    ///
+    /// # Example: report how busy a server is
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// let connections = anysem::Semaphore::new(10);
+    /// let _open = connections.try_acquire_many(3)?;
+    /// let (free, waiting) = (connections.available_permits(), connections.queued());
+    /// assert_eq!(format!("{free} free, {waiting} waiting"), "7 free, 0 waiting");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn available_permits(&self) -> usize {
         self.0.word.available()

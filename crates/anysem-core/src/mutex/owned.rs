@@ -28,6 +28,21 @@ impl<T: ?Sized> Mutex<T> {
     /// # Errors
     ///
     /// If the lock is held, or promised to a waiter.
+    ///
+    /// # Example: save in the background unless a save is running
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// use std::sync::Arc;
+    ///
+    /// let file = Arc::new(anysem::Mutex::new(String::new()));
+    /// let mut guard = Arc::clone(&file).try_lock_owned()?;
+    /// assert!(Arc::clone(&file).try_lock_owned().is_err());
+    ///
+    /// std::thread::spawn(move || guard.push_str("saved"));
+    /// assert_eq!(*file.blocking_lock_owned(), "saved");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_lock_owned(self: Arc<Self>) -> Result<OwnedMutexGuard<T>, TryLockError> {
@@ -43,7 +58,9 @@ impl<T: ?Sized> Mutex<T> {
     }
 }
 
-/// The future of [`Mutex::lock_owned`]. It joins the queue when first polled.
+/// The future of [`Mutex::lock_owned`]. [`OwnedMutexGuard`] has an example.
+///
+/// It joins the queue when first polled.
 #[must_use = "futures do nothing unless polled"]
 pub struct LockOwned<T: ?Sized>(Acquiring<Arc<Mutex<T>>>);
 

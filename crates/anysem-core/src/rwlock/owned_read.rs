@@ -43,7 +43,9 @@ impl<T: ?Sized> RwLock<T> {
     }
 }
 
-/// The future of [`RwLock::read_owned`]. It joins the queue when first polled.
+/// The future of [`RwLock::read_owned`]. [`OwnedRwLockReadGuard`] has an example.
+///
+/// It joins the queue when first polled.
 #[must_use = "futures do nothing unless polled"]
 pub struct ReadLockOwned<T: ?Sized>(Acquiring<Arc<RwLock<T>>>);
 

@@ -47,7 +47,9 @@ impl<T: ?Sized> RwLock<T> {
     }
 }
 
-/// The future of [`RwLock::write_owned`]. It joins the queue when first polled.
+/// The future of [`RwLock::write_owned`]. [`OwnedRwLockWriteGuard`] has an example.
+///
+/// It joins the queue when first polled.
 #[must_use = "futures do nothing unless polled"]
 pub struct WriteLockOwned<T: ?Sized>(Acquiring<Arc<RwLock<T>>>);
 
