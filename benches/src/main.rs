@@ -6,6 +6,7 @@ mod chart;
 mod contender;
 mod executor;
 mod growth;
+mod limiter;
 mod locks;
 mod patterns;
 mod race;
@@ -44,6 +45,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     locks::run(&mut track);
     table::beside_peers("docs/benchmarks.md: Locks", &track.take_outcomes()).print();
     patterns::run(&mut track);
+    limiter::run(&mut track);
     table::beside_peers("docs/benchmarks.md: Patterns", &track.take_outcomes()).print();
     services::run(&mut track);
     table::beside_peers("docs/benchmarks.md: Servers", &track.take_outcomes()).print();

@@ -1,12 +1,10 @@
-//! The races of what is built on the semaphore: map, mutex, channel and limiter.
+//! The races of what is built on the semaphore: map, mutex and channel.
 
 use std::hint::black_box;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anysem::{Limiter, Pool, Retry};
-use anysem_tokio::Tokio;
-use backon::{ExponentialBuilder, Retryable};
+use anysem::Pool;
 use futures_buffered::BufferedStreamExt;
 use futures_util::{StreamExt, stream};
 
@@ -26,19 +24,6 @@ pub(crate) fn run(track: &mut Track) {
         "Channel of 64: 4 senders, 2 threads",
         &two_threads,
         4,
-    );
-    limiter(track, "Limiter::run, uncontended", &one_thread, 1);
-    limiter(
-        track,
-        "Limiter::run, 64 tasks, 1 thread",
-        &one_thread,
-        TASKS,
-    );
-    limiter(
-        track,
-        "Limiter::run, 64 tasks, 2 threads",
-        &two_threads,
-        TASKS,
     );
 }
 
@@ -125,46 +110,4 @@ fn channel(track: &mut Track, title: &str, executor: &Executor, senders: usize) 
         .fair(false),
     ];
     track.race(title, 200_000, entrants);
-}
-
-/// A limit of 4, a timeout for each attempt, and retries, around a job that succeeds at once or after
-/// one yield.
-fn limiter(track: &mut Track, title: &str, executor: &Executor, tasks: usize) {
-    const TIMEOUT: Duration = Duration::from_secs(60);
-    let job = move || async move {
-        if tasks > 1 {
-            yield_now().await;
-        }
-        Ok::<_, &str>(black_box(1))
-    };
-    let ours = |operations: usize| {
-        let builder = Limiter::builder(Tokio).limit(4).attempt_timeout(TIMEOUT);
-        let limiter = builder.retry(Retry::new()).build();
-        let task = |limiter: Limiter| async move {
-            for _ in 0..operations / tasks {
-                limiter.run(|_| job()).await.unwrap();
-            }
-        };
-        timed(|| drop(executor.run_all((0..tasks).map(|_| task(limiter.clone())))))
-    };
-    let glued = |operations: usize| {
-        let semaphore = Arc::new(tokio::sync::Semaphore::new(4));
-        let task = |semaphore: Arc<tokio::sync::Semaphore>| async move {
-            let attempt = || async {
-                let _permit = semaphore.acquire().await.map_err(|_| "closed")?;
-                tokio::time::timeout(TIMEOUT, job())
-                    .await
-                    .map_err(|_| "timed out")?
-            };
-            for _ in 0..operations / tasks {
-                attempt.retry(ExponentialBuilder::default()).await.unwrap();
-            }
-        };
-        timed(|| drop(executor.run_all((0..tasks).map(|_| task(semaphore.clone())))))
-    };
-    let entrants = vec![
-        Entrant::new("anysem", ours),
-        Entrant::new("tokio and backon", glued),
-    ];
-    track.race(title, 64_000, entrants);
 }
