@@ -46,7 +46,9 @@ fn race(track: &mut Track, title: &str, executor: &Executor, tasks: usize, has_r
         Ok::<_, &str>(black_box(1))
     };
     let ours = |operations: usize| {
-        let builder = Limiter::builder(Tokio).limit(LIMIT).attempt_timeout(TIMEOUT);
+        let builder = Limiter::builder(Tokio)
+            .limit(LIMIT)
+            .attempt_timeout(TIMEOUT);
         let limiter = builder.retry(Retry::new()).build();
         if has_rate {
             limiter.set_rate(Rate::per_second(RATE.get()).burst(RATE.get()));
@@ -99,7 +101,9 @@ fn growth(track: &mut Track) {
     let mut table = Table::new("docs/benchmarks.md: Limiter growth", header);
     for has_keys in [false, true] {
         for jobs in [100_000, 1_000_000].map(|jobs| track.scaled(jobs)) {
-            let rounds: Vec<_> = (0..track.rounds(5)).map(|_| fill_and_drain(jobs, has_keys)).collect();
+            let rounds: Vec<_> = (0..track.rounds(5))
+                .map(|_| fill_and_drain(jobs, has_keys))
+                .collect();
             let steps = (0..2).map(|step| median(rounds.iter().map(|it| it[step]).collect()));
             let times = steps.map(|total| time(nanoseconds_each(total, jobs)));
             let keys = if has_keys { count(jobs) } else { "none".into() };
@@ -112,12 +116,26 @@ fn growth(track: &mut Track) {
 fn fill_and_drain(jobs: usize, has_keys: bool) -> [Duration; 2] {
     let limiter = Limiter::builder(Tokio).limit(1).build();
     let held = limiter.try_acquire();
-    let acquire = |key| if has_keys { limiter.acquire().key(key) } else { limiter.acquire() };
+    let acquire = |key| {
+        if has_keys {
+            limiter.acquire().key(key)
+        } else {
+            limiter.acquire()
+        }
+    };
     let mut calls: Vec<_> = (0..jobs).map(acquire).collect();
-    let fill = timed(|| assert!(calls.iter_mut().all(|call| poll(Pin::new(call)).is_pending())));
+    let fill = timed(|| {
+        assert!(
+            calls
+                .iter_mut()
+                .all(|call| poll(Pin::new(call)).is_pending())
+        )
+    });
     let drain = timed(|| {
         drop(held);
-        calls.iter_mut().for_each(|call| drop(ready(Pin::new(call))));
+        calls
+            .iter_mut()
+            .for_each(|call| drop(ready(Pin::new(call))));
     });
     [fill, drain]
 }

@@ -18,6 +18,8 @@ mod close;
 mod conservation;
 mod every_race;
 mod harness;
+#[cfg(feature = "std")]
+mod limiter;
 mod mutex;
 mod order;
 #[cfg(feature = "std")]

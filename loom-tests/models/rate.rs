@@ -1,32 +1,15 @@
 //! A `RateLimiter` loses no token and no wake-up between its short locks.
 
-use std::future::{Pending, pending};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::anysem::{Rate, RateLimiter, Timer};
+use crate::anysem::{Rate, RateLimiter};
 use crate::harness::*;
 
-/// Whole seconds. It stands still during a race, and its sleeps never end.
-#[derive(Clone, Default)]
-struct Clock(Arc<AtomicU64>);
-
-impl Timer for Clock {
-    type Sleep = Pending<()>;
-
-    fn now(&self) -> Duration {
-        Duration::from_secs(self.0.load(Relaxed))
-    }
-
-    fn sleep(&self, _: Duration) -> Pending<()> {
-        pending()
-    }
-}
-
 /// A limiter that had one start ten seconds ago.
-fn used(rate: Rate) -> Arc<RateLimiter<Clock>> {
-    let clock = Clock::default();
+fn used(rate: Rate) -> Arc<RateLimiter<StoppedClock>> {
+    let clock = StoppedClock::default();
     let limiter = Arc::new(RateLimiter::new(clock.clone(), rate));
     assert!(limiter.try_acquire());
     clock.0.store(10, Relaxed);
@@ -66,7 +49,7 @@ fn a_start_during_a_change_of_rate_counts_against_the_new_pace() {
 mod three_threads {
     use super::*;
 
-    fn acquire(limiter: &Arc<RateLimiter<Clock>>) -> impl Future<Output = ()> + use<> {
+    fn acquire(limiter: &Arc<RateLimiter<StoppedClock>>) -> impl Future<Output = ()> + use<> {
         let limiter = limiter.clone();
         async move { limiter.acquire().await }
     }

@@ -1,5 +1,7 @@
 //! What the models are written with.
 
+#[cfg(feature = "std")]
+mod clock;
 mod compare;
 mod explore;
 #[cfg(feature = "std")]
@@ -9,6 +11,8 @@ mod scene;
 mod signal;
 mod task;
 
+#[cfg(feature = "std")]
+pub(crate) use clock::StoppedClock;
 pub(crate) use explore::{Role, bounded, race, run_together, sometimes, unbounded};
 #[cfg(feature = "std")]
 pub(crate) use parked::{Parked, block_on};
