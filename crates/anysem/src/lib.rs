@@ -25,6 +25,7 @@
 //! | Guard a value | [`Mutex`], [`RwLock`] |
 //! | Run at most N jobs at a time | [`Pool`], or [`KeyedPool`] for N for each key |
 //! | Add a rate, timeouts, retries or a bounded queue to that | [`Limiter`] |
+//! | Keep to an API's quotas, share fairly among tenants, or let the limit find itself | [`Limiter`], through its [`Builder`](limiter::Builder) |
 //! | Retry, time out or pace calls without a limit | [`retry`], [`timeout`], [`RateLimiter`] |
 //! | Run jobs in groups, or one by one in order | [`batches`], [`SerialQueue`] |
 //! | Hand values to workers | [`channel`] |

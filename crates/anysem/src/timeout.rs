@@ -15,18 +15,21 @@ use crate::Timer;
 /// that same poll still wins, and one that is ready in its first poll never arms a timer. A job
 /// that blocks its thread cannot be interrupted.
 ///
+/// # Examples
+///
+/// Give up waiting for a permit after five seconds:
+///
 /// ```
 /// use anysem::{Semaphore, timeout};
+/// use anysem_tokio::Tokio;
 /// use std::time::Duration;
-/// # use anysem_testkit::Executor;
-/// # let executor = Executor::new();
-/// # let timer = executor.clock();
-/// # executor.block_on(async {
 ///
-/// let none_free = Semaphore::new(0);
-/// let outcome = timeout(timer, Duration::from_secs(5), none_free.acquire()).await;
-/// assert!(outcome.is_err());
-/// # });
+/// #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let none_free = Semaphore::new(0);
+///     let outcome = timeout(Tokio, Duration::from_secs(5), none_free.acquire()).await;
+///     assert!(outcome.is_err());
+/// }
 /// ```
 ///
 /// # Errors

@@ -13,21 +13,26 @@ use crate::Timer;
 /// Runs a job until it succeeds or `policy` gives up. `make_attempt` is called at the start of each
 /// attempt, with its number from 0.
 ///
+/// # Examples
+///
+/// Retry a request while the server is busy:
+///
 /// ```
 /// use anysem::{Retry, retry};
-/// # use anysem_testkit::Executor;
-/// # let executor = Executor::new();
-/// # let timer = executor.clock();
-/// # executor.block_on(async {
+/// use anysem_tokio::Tokio;
 ///
-/// let reply = retry(timer, Retry::new(), |attempt| async move {
+/// async fn fetch(attempt: u32) -> Result<&'static str, u16> {
 ///     if attempt < 2 { Err(503) } else { Ok("hello") }
-/// })
-/// .retry_if(|status| *status >= 500)
-/// .on_retry(|status, attempt, delay| println!("attempt {attempt}: {status}, waiting {delay:?}"))
-/// .await;
-/// assert_eq!(reply, Ok("hello"));
-/// # });
+/// }
+///
+/// #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let reply = retry(Tokio, Retry::new(), fetch)
+///         .retry_if(|status| *status >= 500)
+///         .on_retry(|status, attempt, delay| println!("attempt {attempt}: {status}, waiting {delay:?}"))
+///         .await;
+///     assert_eq!(reply, Ok("hello"));
+/// }
 /// ```
 ///
 /// # Errors

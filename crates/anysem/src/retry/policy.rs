@@ -8,11 +8,14 @@ use core::time::Duration;
 /// Jitter then takes a random share off it, so no wait passes the cap and waits at the cap are
 /// still spread out.
 ///
+/// # Examples
+///
+/// Wait about 0.1, 0.2, 0.4, 0.8 and 1 s:
+///
 /// ```
 /// use anysem::Retry;
 /// use std::time::Duration;
 ///
-/// // Waits about 0.1, 0.2, 0.4, 0.8 and 1 s.
 /// const PATIENT: Retry = Retry::new()
 ///     .retries(5)
 ///     .first_delay(Duration::from_millis(100))
