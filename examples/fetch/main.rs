@@ -1,5 +1,6 @@
 //! Sends 1,000 real requests to a server that refuses crowds: all at once, through a `Pool`, and
-//! through a `Limiter` while the server misbehaves.
+//! through a `Limiter` while the server misbehaves. Then lets an adaptive limit follow a server
+//! whose capacity changes.
 //!
 //! `cargo run --release --example fetch`
 
@@ -9,6 +10,7 @@ mod server;
 mod timeline;
 
 use std::cell::Cell;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use anysem::{Limiter, Pool, Retry};
@@ -18,6 +20,7 @@ use futures_util::future::join_all;
 use client::FetchError;
 use run::Run;
 use server::Mood;
+use timeline::Reading;
 
 type BoxError = Box<dyn std::error::Error>;
 
@@ -33,17 +36,18 @@ async fn main() -> Result<(), BoxError> {
     );
     all_at_once().await?;
     through_a_pool().await?;
-    against_an_unreliable_server().await
+    against_an_unreliable_server().await?;
+    against_a_changing_server().await
 }
 
 async fn all_at_once() -> Result<(), BoxError> {
-    let run = Run::start("All at once", Mood::Steady).await?;
+    let run = Run::start("All at once", Mood::Steady, PAGES).await?;
     run.finish(&join_all((0..PAGES).map(|page| run.fetch(page))).await);
     Ok(())
 }
 
 async fn through_a_pool() -> Result<(), BoxError> {
-    let run = &Run::start(&format!("Through Pool::new({LIMIT})"), Mood::Steady).await?;
+    let run = &Run::start(&format!("Through Pool::new({LIMIT})"), Mood::Steady, PAGES).await?;
 
     let pool = Pool::new(LIMIT);
     let jobs = pool.map(0..PAGES, |page| async move {
@@ -65,7 +69,7 @@ async fn through_a_pool() -> Result<(), BoxError> {
 
 async fn against_an_unreliable_server() -> Result<(), BoxError> {
     let title = "Through a Limiter with retry and timeout, while the server fails and stalls";
-    let run = Run::start(title, Mood::Unreliable).await?;
+    let run = Run::start(title, Mood::Unreliable, PAGES).await?;
     let (after_error, after_timeout, after_pause) = (Cell::new(0), Cell::new(0), Cell::new(0));
 
     let api = Limiter::builder(Tokio)
@@ -110,6 +114,46 @@ async fn against_an_unreliable_server() -> Result<(), BoxError> {
     require(
         summary.not_found == missing,
         "a missing page did not get exactly one 404",
+    )
+}
+
+async fn against_a_changing_server() -> Result<(), BoxError> {
+    let title =
+        "Through adaptive_limit(1..=64), to a server that queues and whose capacity changes";
+    let pages = server::STAGES.iter().map(|(_, pages)| pages).sum();
+    let run = Run::start(title, Mood::Changing, pages).await?;
+
+    let api = Limiter::builder(Tokio).adaptive_limit(1..=64).build();
+    let mut results = pin!(api.map(0..pages, |page, _attempt| run.fetch(page)));
+    let mut readings = Vec::new();
+    let results = loop {
+        readings.push(Reading {
+            limit: api.limit(),
+            workers: run.server.workers.limit(),
+        });
+        if let Ok(results) = tokio::time::timeout(timeline::INTERVAL, &mut results).await {
+            break results;
+        }
+    };
+
+    let summary = run.finish(&results);
+    timeline::print_limits(&readings);
+    require(
+        summary.successes == pages as usize,
+        "the adaptive run lost a result",
+    )?;
+    let [before, during, after] = server::STAGES.map(|(workers, _)| {
+        let stage = readings.iter().filter(|reading| reading.workers == workers);
+        stage.map(|reading| reading.limit)
+    });
+    let lowest = during.min();
+    require(
+        before.max() > lowest,
+        "the limit did not fall with the capacity",
+    )?;
+    require(
+        after.max() > lowest,
+        "the limit did not rise with the capacity",
     )
 }
 

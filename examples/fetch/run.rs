@@ -7,12 +7,12 @@ use std::time::Instant;
 use hyper::StatusCode;
 use indicatif::ProgressBar;
 
+use crate::BoxError;
 use crate::client::{Client, FetchError};
 use crate::server::{self, Mood, Server};
-use crate::{BoxError, PAGES};
 
 pub(crate) struct Run {
-    server: Arc<Server>,
+    pub(crate) server: Arc<Server>,
     client: Client,
     progress: ProgressBar,
     began: Instant,
@@ -28,13 +28,13 @@ pub(crate) struct Summary {
 }
 
 impl Run {
-    pub(crate) async fn start(title: &str, mood: Mood) -> Result<Self, BoxError> {
+    pub(crate) async fn start(title: &str, mood: Mood, pages: u32) -> Result<Self, BoxError> {
         println!("\n{title}");
         let server = Server::start(mood).await?;
         Ok(Self {
             client: Client::connect(server.address).await?,
             server,
-            progress: ProgressBar::new(PAGES.into()),
+            progress: ProgressBar::new(pages.into()),
             began: Instant::now(),
             error_replies: Mutex::default(),
         })

@@ -1,4 +1,4 @@
-//! An HTTP server on loopback that refuses crowds, and on request is unreliable too.
+//! An HTTP server on loopback that refuses crowds, or queues them.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use anysem::Pool;
 use fastrand::Rng;
 use hyper::header::RETRY_AFTER;
 use hyper::server::conn::http2;
@@ -23,16 +24,33 @@ pub(crate) const CAPACITY: usize = 8;
 /// A page fails at most this often, so that enough retries always get through.
 const MOST_FAULTS_PER_PAGE: u32 = 2;
 
+/// How many workers the changing server has, and for how many pages.
+pub(crate) const STAGES: [(usize, u32); 3] = [(16, 1400), (4, 350), (32, 3600)];
+
+const SERVICE_TIME: Duration = Duration::from_millis(20);
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mood {
     Steady,
     /// Has lost some pages, and fails, stalls or asks for a pause at random.
     Unreliable,
+    /// Queues requests for its workers, whose number changes as [`STAGES`] says.
+    Changing,
 }
 
 /// Whether the unreliable server answers 404 for this page.
 pub(crate) fn is_missing(page: u32) -> bool {
     page % 50 == 49
+}
+
+fn workers_at(mut page: u32) -> usize {
+    for (workers, pages) in STAGES {
+        match page.checked_sub(pages) {
+            Some(rest) => page = rest,
+            None => return workers,
+        }
+    }
+    STAGES[0].0
 }
 
 pub(crate) fn text_of(page: u32) -> String {
@@ -41,6 +59,7 @@ pub(crate) fn text_of(page: u32) -> String {
 
 pub(crate) struct Server {
     pub(crate) address: SocketAddr,
+    pub(crate) workers: Pool,
     mood: Mood,
     in_flight: AtomicUsize,
     peak: AtomicUsize,
@@ -54,6 +73,7 @@ impl Server {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let server = Arc::new(Self {
             address: listener.local_addr()?,
+            workers: Pool::new(workers_at(0)),
             mood,
             in_flight: AtomicUsize::new(0),
             peak: AtomicUsize::new(0),
@@ -92,6 +112,13 @@ impl Server {
         let in_flight = self.in_flight.fetch_add(1, SeqCst) + 1;
         let _leave = Leave(&self.in_flight);
         self.peak.fetch_max(in_flight, SeqCst);
+
+        if self.mood == Mood::Changing {
+            self.workers.set_limit(workers_at(page));
+            let work = async { tokio::time::sleep(SERVICE_TIME).await };
+            self.workers.run(work).await;
+            return Response::new(text_of(page));
+        }
 
         // Seeded by page and visit, so every run meets the same faults.
         let visit = self.count_request(page);

@@ -1,9 +1,17 @@
-//! A text picture of when jobs ran.
+//! Text pictures of when jobs ran, and of a limit over time.
 
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const COLUMNS: f64 = 60.0;
+
+/// The time between two readings.
+pub(crate) const INTERVAL: Duration = Duration::from_millis(200);
+
+pub(crate) struct Reading {
+    pub(crate) limit: usize,
+    pub(crate) workers: usize,
+}
 
 /// Prints one row a job, on a common time axis.
 pub(crate) fn print(jobs: &[Range<Instant>]) {
@@ -18,5 +26,16 @@ pub(crate) fn print(jobs: &[Range<Instant>]) {
         let (start, end) = (column(job.start), column(job.end));
         let bar = "#".repeat((end - start).max(1));
         println!("  job {number:>2} |{}{bar}", " ".repeat(start));
+    }
+}
+
+/// Prints one row a reading.
+pub(crate) fn print_limits(readings: &[Reading]) {
+    println!("\n  # is a slot with a worker, + a slot beyond the workers, . a worker left idle:");
+    for (number, &Reading { limit, workers }) in (0..).zip(readings) {
+        let busy = "#".repeat(limit.min(workers));
+        let rest = if limit > workers { "+" } else { "." }.repeat(limit.abs_diff(workers));
+        let seconds = (INTERVAL * number).as_secs_f64();
+        println!("  {seconds:>4.1} s, limit {limit:>2} |{busy}{rest}");
     }
 }

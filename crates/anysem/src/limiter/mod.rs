@@ -1,6 +1,5 @@
 //! [`Limiter`], a limit on jobs with policies, and its builder, error, futures and stream.
 
-#[allow(dead_code)]
 mod adaptive;
 mod builder;
 mod controls;

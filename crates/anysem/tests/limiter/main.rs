@@ -1,6 +1,7 @@
 //! `Limiter`, on a virtual clock.
 
 mod abandoned;
+mod adaptive;
 mod changes;
 mod chaos;
 mod fairness;

@@ -23,7 +23,10 @@ pub(super) struct Attempt {
     charges: Charges,
     receipts: Receipts,
     started_at: Duration,
-    running_at_start: usize,
+    /// How many attempts started before it.
+    number: u64,
+    /// Slots that were in use or offered. Offers count, as jobs woken together start one by one.
+    load_at_start: usize,
     report: Report,
     keyed: Option<Keyed>,
 }
@@ -68,7 +71,8 @@ impl Scheduler {
             charges: demand.charges.clone(),
             receipts: Receipts::new(),
             started_at: self.now,
-            running_at_start: 0,
+            number: 0,
+            load_at_start: 0,
             report: Report::default(),
             keyed,
         })
@@ -110,7 +114,8 @@ impl Scheduler {
             return;
         };
         let attempt = &mut self.attempts[id];
-        (attempt.started_at, attempt.running_at_start) = (self.now, self.running);
+        (attempt.started_at, attempt.load_at_start) = (self.now, self.running + self.offered);
+        attempt.number = self.totals.attempts - 1;
         (self.quotas).commit(
             &demand.charges,
             self.now,
@@ -190,22 +195,20 @@ impl Scheduler {
         let Some(adaptive) = &mut self.adaptive else {
             return;
         };
-        let timed_out = outcome == Outcome::Error(Error::TimedOut);
         let overloaded = match (attempt.report.load, outcome) {
-            (Some(Load::Overloaded), _) => true,
-            (Some(Load::Ignored), _) | (None, Outcome::Cancelled) => return,
-            (None, _) => timed_out,
+            (Some(Load::Overloaded), _) | (None, Outcome::Error(Error::TimedOut)) => true,
+            (None, Outcome::Succeeded) => false,
+            // An error often comes back at once, so its latency says nothing about load.
+            (Some(Load::Ignored) | None, _) => return,
         };
         adaptive.record(Sample {
-            started_at: attempt.started_at,
-            ended_at: self.now,
+            number: attempt.number,
+            next_number: self.totals.attempts,
+            latency: self.now - attempt.started_at,
             weight,
-            running_at_start: attempt.running_at_start,
-            running_at_end: self.running,
+            load: attempt.load_at_start.max(self.running + self.offered),
             jobs_wait_for_slots: self.shortage.slots && self.shortage.due.is_none(),
             overloaded,
-            timed_out,
-            failed: outcome == Outcome::Failed,
         });
         self.limit = adaptive.limit();
     }

@@ -15,7 +15,7 @@ impl Scheduler {
     pub(crate) fn set_limit(&mut self, limit: usize) {
         self.limit = match &mut self.adaptive {
             Some(adaptive) => {
-                adaptive.set_limit(limit, self.now);
+                adaptive.set_limit(limit, self.totals.attempts);
                 adaptive.limit()
             }
             None => limit,
