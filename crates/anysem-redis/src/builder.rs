@@ -203,14 +203,26 @@ impl Builder {
         self
     }
 
-    /// Connects to one server, at a URL such as `redis://user:password@host:6379/0`. [`Builder`]
-    /// has an example.
+    /// Connects to one server, at a URL such as `redis://user:password@host:6379/0`.
     ///
     /// # Errors
     ///
     /// - [`InvalidInput`](ErrorKind::InvalidInput) for a bad URL, lease, timeout or prefix.
     /// - [`Rejected`](ErrorKind::Rejected) for a wrong password, or a Redis older than 6.2.
     /// - [`Unreachable`](ErrorKind::Unreachable) once the timeout has passed.
+    ///
+    /// # Examples
+    ///
+    /// ## Connect to a server on this machine
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Client, Error};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// async fn connect() -> Result<Client, Error> {
+    ///     Client::builder(Tokio).connect("redis://127.0.0.1:6379").await
+    /// }
+    /// ```
     pub async fn connect(self, url: &str) -> Result<Client, Error> {
         self.connect_to(Target::single(url)).await
     }

@@ -39,7 +39,6 @@ pub struct Client {
 
 impl Client {
     /// Opens the semaphore `name`, and creates it if nobody has. A name may be any text.
-    /// [`Semaphore`] has an example.
     ///
     /// Open a name once and clone the result: each opening has a background task of its own.
     ///
@@ -49,6 +48,18 @@ impl Client {
     /// - [`InvalidInput`](ErrorKind::InvalidInput) if the name is empty, or if `limit` is 0 or
     ///   above [`u32::MAX`].
     /// - Those of [every call](Semaphore#errors).
+    ///
+    /// # Examples
+    ///
+    /// ## Let each customer run two imports at a time
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Client, Error, Semaphore};
+    ///
+    /// async fn imports_of(client: &Client, customer: &str) -> Result<Semaphore, Error> {
+    ///     client.semaphore(&format!("imports:{customer}"), 2).await
+    /// }
+    /// ```
     pub async fn semaphore(&self, name: &str, limit: usize) -> Result<Semaphore, Error> {
         let setting = encode_limit(limit)?;
         let handle = self.open(&layout::SEMAPHORE, name, setting).await?;
@@ -86,25 +97,50 @@ impl Client {
     }
 
     /// Opens the rate limiter `name`, and creates it if nobody has. It has nothing to do with a
-    /// semaphore of the same name. [`RateLimiter`] has an example.
+    /// semaphore of the same name.
     ///
     /// # Errors
     ///
     /// - [`Mismatch`](ErrorKind::Mismatch) if the name is in use with another rate.
     /// - [`InvalidInput`](ErrorKind::InvalidInput) if the name is empty.
     /// - Those of [every call](Semaphore#errors).
+    ///
+    /// # Examples
+    ///
+    /// ## Share 100 calls a second, in bursts of up to 10
+    ///
+    /// ```no_run
+    /// use anysem::Rate;
+    /// use anysem_redis::{Client, Error, RateLimiter};
+    ///
+    /// async fn open(client: &Client) -> Result<RateLimiter, Error> {
+    ///     client.rate_limiter("upstream", Rate::per_second(100).burst(10)).await
+    /// }
+    /// ```
     pub async fn rate_limiter(&self, name: &str, rate: Rate) -> Result<RateLimiter, Error> {
         let handle = self.open(&layout::RATE, name, encode_rate(rate)).await?;
         Ok(RateLimiter { handle })
     }
 
     /// Like [`rate_limiter`](Self::rate_limiter), but if the name is in use it takes the rate as
-    /// it finds it. For names whose rate is changed with [`RateLimiter::set_rate`], which has an
-    /// example.
+    /// it finds it. For names whose rate is changed with [`RateLimiter::set_rate`].
     ///
     /// # Errors
     ///
     /// As for [`rate_limiter`](Self::rate_limiter), but never [`Mismatch`](ErrorKind::Mismatch).
+    ///
+    /// # Examples
+    ///
+    /// ## Keep a rate that an operator has changed
+    ///
+    /// ```no_run
+    /// use anysem::Rate;
+    /// use anysem_redis::{Client, Error, RateLimiter};
+    ///
+    /// async fn open(client: &Client) -> Result<RateLimiter, Error> {
+    ///     client.adopt_rate_limiter("upstream", Rate::per_second(100)).await
+    /// }
+    /// ```
     pub async fn adopt_rate_limiter(
         &self,
         name: &str,
@@ -117,7 +153,6 @@ impl Client {
 
     /// Returns every permit and every place in a queue that this client and its clones hold, and
     /// disconnects. Call it before the process exits, so that others need not wait out its leases.
-    /// [`Client`] has an example.
     ///
     /// Waiters and later calls fail as [`Closed`](ErrorKind::Closed). Holders are told
     /// [`LeaseRevoked`](ErrorKind::LeaseRevoked), so a job under `run` is not polled again. This
@@ -131,6 +166,20 @@ impl Client {
     /// # Cancel safety
     ///
     /// Once polled, the shutdown stands, and the permits are returned in the background.
+    ///
+    /// # Examples
+    ///
+    /// ## Let the jobs finish, then leave
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Client, Error};
+    /// use tokio::task::JoinSet;
+    ///
+    /// async fn stop(client: Client, jobs: JoinSet<()>) -> Result<(), Error> {
+    ///     jobs.join_all().await;
+    ///     client.shutdown().await
+    /// }
+    /// ```
     pub async fn shutdown(&self) -> Result<(), Error> {
         let connection = &self.session.connection;
         // In this order: an acquire under way either sees the error, or is in a table by now and is

@@ -26,7 +26,23 @@ pub struct Error {
     message: String,
 }
 
-/// The kinds of [`Error`], whose page has an example.
+/// The kinds of [`Error`].
+///
+/// # Examples
+///
+/// ## Choose an HTTP status for a failure
+///
+/// ```no_run
+/// use anysem_redis::{Error, ErrorKind};
+///
+/// fn status_for(error: &Error) -> u16 {
+///     match error.kind() {
+///         ErrorKind::TooHeavy | ErrorKind::TooCostly => 413,
+///         ErrorKind::Unreachable | ErrorKind::Closed => 503,
+///         _ => 500,
+///     }
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {

@@ -99,7 +99,7 @@ impl Permit {
         self.lease.lost().await
     }
 
-    /// Runs `job` while the lease lasts, then releases the permits. [`Permit`] has an example.
+    /// Runs `job` while the lease lasts, then releases the permits.
     ///
     /// # Errors
     ///
@@ -110,6 +110,24 @@ impl Permit {
     /// # Cancel safety
     ///
     /// Dropping the future drops the job and then the permits.
+    ///
+    /// # Examples
+    ///
+    /// ## Start again if the lease is lost
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Error, Semaphore};
+    ///
+    /// async fn export(exports: &Semaphore) -> Result<(), Error> {
+    ///     loop {
+    ///         let permit = exports.acquire().await?;
+    ///         match permit.run(async { println!("exporting") }).await {
+    ///             Ok(()) => return Ok(()),
+    ///             Err(loss) => eprintln!("starting again: {loss}"),
+    ///         }
+    ///     }
+    /// }
+    /// ```
     pub async fn run<F: Future>(self, job: F) -> Result<F::Output, Error> {
         let output = {
             let (mut job, mut lost) = (pin!(job), pin!(self.lost()));
@@ -127,7 +145,6 @@ impl Permit {
     }
 
     /// Returns the permits and waits for the server to confirm it.
-    /// [`Semaphore`](crate::Semaphore) has an example.
     ///
     /// # Errors
     ///
@@ -139,6 +156,22 @@ impl Permit {
     /// # Cancel safety
     ///
     /// Dropping the future is like dropping the permit.
+    ///
+    /// # Examples
+    ///
+    /// ## Find out whether the permit was held to the end
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Error, Permit};
+    ///
+    /// async fn finish(permit: Permit) -> Result<(), Error> {
+    ///     match permit.release().await {
+    ///         Err(loss) if loss.is_lease_lost() => eprintln!("another holder may have run: {loss}"),
+    ///         outcome => outcome?,
+    ///     }
+    ///     Ok(())
+    /// }
+    /// ```
     pub async fn release(self) -> Result<(), Error> {
         self.lease.release().await
     }

@@ -48,7 +48,7 @@ pub struct RateLimiter {
 }
 
 impl RateLimiter {
-    /// Waits until the rate allows one more start, and counts it. [`RateLimiter`] has an example.
+    /// Waits until the rate allows one more start, and counts it.
     ///
     /// # Errors
     ///
@@ -57,6 +57,20 @@ impl RateLimiter {
     /// # Cancel safety
     ///
     /// Dropping the future gives up its place. Tokens that the server had granted stay spent.
+    ///
+    /// # Examples
+    ///
+    /// ## Wait for the rate before each call
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Error, RateLimiter};
+    ///
+    /// async fn look_up(quota: &RateLimiter, address: &str) -> Result<(), Error> {
+    ///     quota.acquire().await?;
+    ///     println!("looking up {address}");
+    ///     Ok(())
+    /// }
+    /// ```
     pub async fn acquire(&self) -> Result<(), Error> {
         self.acquire_many(1).await
     }
@@ -128,6 +142,18 @@ impl RateLimiter {
     /// # Cancel safety
     ///
     /// If the future is dropped, tokens that the server had granted stay spent.
+    ///
+    /// # Examples
+    ///
+    /// ## Refuse a batch that does not fit now
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Error, RateLimiter};
+    ///
+    /// async fn status_for(quota: &RateLimiter, messages: u32) -> Result<u16, Error> {
+    ///     Ok(if quota.try_acquire_many(messages).await? { 202 } else { 429 })
+    /// }
+    /// ```
     pub async fn try_acquire_many(&self, cost: u32) -> Result<bool, Error> {
         Ok(Lease::try_acquire(&self.handle, cost).await?.is_some())
     }

@@ -50,7 +50,7 @@ pub struct Semaphore {
 }
 
 impl Semaphore {
-    /// Waits for one permit, for as long as the server can be reached. [`Semaphore`] has an example.
+    /// Waits for one permit, for as long as the server can be reached.
     ///
     /// # Errors
     ///
@@ -59,6 +59,24 @@ impl Semaphore {
     /// # Cancel safety
     ///
     /// Dropping the future gives up its place, and the permit if it was granted.
+    ///
+    /// # Examples
+    ///
+    /// ## Give up after ten seconds in the queue
+    ///
+    /// ```no_run
+    /// use std::time::Duration;
+    ///
+    /// use anysem_redis::{Error, Semaphore};
+    ///
+    /// async fn upload(uploads: &Semaphore) -> Result<(), Error> {
+    ///     match tokio::time::timeout(Duration::from_secs(10), uploads.acquire()).await {
+    ///         Ok(permit) => permit?.run(async { println!("uploading") }).await?,
+    ///         Err(_) => println!("too busy"),
+    ///     }
+    ///     Ok(())
+    /// }
+    /// ```
     pub async fn acquire(&self) -> Result<Permit, Error> {
         self.acquire_many(1).await
     }
@@ -129,6 +147,21 @@ impl Semaphore {
     /// # Cancel safety
     ///
     /// Dropping the future returns any permits that it was granted.
+    ///
+    /// # Examples
+    ///
+    /// ## Run maintenance only if all eight permits are free
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Error, Semaphore};
+    ///
+    /// async fn compact_if_idle(uploads: &Semaphore) -> Result<(), Error> {
+    ///     match uploads.try_acquire_many(8).await? {
+    ///         Some(all) => all.run(async { println!("compacting") }).await,
+    ///         None => Ok(()),
+    ///     }
+    /// }
+    /// ```
     pub async fn try_acquire_many(&self, n: u32) -> Result<Option<Permit>, Error> {
         let grant = Lease::try_acquire(&self.handle, n).await?;
         Ok(grant.map(|grant| Permit::new(grant, n)))
@@ -164,8 +197,8 @@ impl Semaphore {
     }
 
     /// Changes the limit for every process. Holders keep their permits: after a cut, nobody is
-    /// served until enough have returned.
-    /// [`Client::adopt_semaphore`](crate::Client::adopt_semaphore) has an example.
+    /// served until enough have returned. Open such a name with
+    /// [`Client::adopt_semaphore`](crate::Client::adopt_semaphore).
     ///
     /// # Errors
     ///
@@ -174,17 +207,42 @@ impl Semaphore {
     /// # Cancel safety
     ///
     /// If the future is dropped or fails, the limit may have been changed or not.
+    ///
+    /// # Examples
+    ///
+    /// ## Halve the limit when the upstream is overloaded
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Error, Semaphore};
+    ///
+    /// async fn back_off(slots: &Semaphore) -> Result<(), Error> {
+    ///     let limit = slots.counts().await?.limit();
+    ///     slots.set_limit(limit.div_ceil(2)).await
+    /// }
+    /// ```
     pub async fn set_limit(&self, limit: usize) -> Result<(), Error> {
         self.handle.set(&encode_limit(limit)?).await
     }
 
-    /// The limit and its use across all processes, at one instant. [`Counts`] has an example.
+    /// The limit and its use across all processes, at one instant.
     ///
     /// Permits that were dropped from this semaphore or its clones are returned first.
     ///
     /// # Errors
     ///
     /// Those of [every call](Self#errors).
+    ///
+    /// # Examples
+    ///
+    /// ## Turn work away when the queue is long
+    ///
+    /// ```no_run
+    /// use anysem_redis::{Error, Semaphore};
+    ///
+    /// async fn is_overloaded(uploads: &Semaphore) -> Result<bool, Error> {
+    ///     Ok(uploads.counts().await?.queued() > 100)
+    /// }
+    /// ```
     pub async fn counts(&self) -> Result<Counts, Error> {
         let reply = self.handle.check().await?;
         Ok(Counts {

@@ -151,7 +151,7 @@ async fn wake_ups_outlast_broken_connections_on_a_cluster() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
-async fn calls_and_permits_move_to_the_replica_of_a_frozen_primary() {
+async fn calls_permits_and_wake_ups_move_to_the_replica_of_a_frozen_primary() {
     let (nodes, _buses) = start_cluster().await;
     let (replica, _bus) = start_node();
     for node in &nodes {
@@ -177,6 +177,9 @@ async fn calls_and_permits_move_to_the_replica_of_a_frozen_primary() {
     let hasty = builder(Duration::from_secs(30)).timeout(Duration::from_secs(2));
     let hasty = hasty.connect_cluster(&seeds).await.unwrap();
     let watched = hasty.semaphore("a", 1).await.unwrap();
+    let listener = builder(ENDLESS).timeout(4 * SHORT);
+    let listener = listener.connect_cluster(&seeds).await.unwrap();
+    let listening = listener.semaphore("a", 1).await.unwrap();
 
     nodes[2].freeze();
     replica.run("CLUSTER FAILOVER TAKEOVER");
@@ -188,9 +191,11 @@ async fn calls_and_permits_move_to_the_replica_of_a_frozen_primary() {
     };
     tokio::join!(
         until(sees_the_permit),
-        until(async || semaphore.counts().await.is_ok())
+        until(async || semaphore.counts().await.is_ok()),
+        until(async || listening.counts().await.is_ok()),
     );
-    permit.release().await.unwrap();
+    // It listened on the frozen node and never renews, so only a message can wake it.
+    hand_over(&listening, permit).await;
 
     let seeds = [&nodes[2].url, &nodes[0].url];
     let newcomer = builder(ENDLESS)

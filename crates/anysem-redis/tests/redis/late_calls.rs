@@ -42,6 +42,22 @@ async fn a_late_acquire_does_not_take_a_released_permit_again() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
+async fn a_late_acquire_does_not_queue_a_cancelled_waiter() {
+    let (server, proxy, client) = set_up().await;
+    let semaphore = client.semaphore("s", 1).await.unwrap();
+    let _held = semaphore.acquire().await.unwrap();
+    proxy.set(Fault::DelayCall);
+    tokio::select! {
+        _ = semaphore.acquire() => panic!("the acquire did not wait"),
+        () = until(async || proxy.fault() == Fault::None) => {}
+    }
+    until(async || semaphore.counts().await.is_ok()).await;
+    assert_late_copy_changes_nothing(&server, &proxy, "anysem:{s}:sem").await;
+    assert_eq!(usage(&semaphore).await, (1, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
 async fn a_late_release_does_not_free_the_next_permit() {
     let (server, proxy, client) = set_up().await;
     let semaphore = client.semaphore("s", 1).await.unwrap();
@@ -50,6 +66,22 @@ async fn a_late_release_does_not_free_the_next_permit() {
     permit.release().await.unwrap();
     let _next = semaphore.acquire().await.unwrap();
     assert_late_copy_changes_nothing(&server, &proxy, "anysem:{s}:sem").await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_late_renewal_does_not_bring_a_released_permit_back() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let client = builder(6 * SHORT).timeout(2 * SHORT).connect(&proxy.url);
+    let semaphore = client.await.unwrap().semaphore("s", 1).await.unwrap();
+    let permit = semaphore.acquire().await.unwrap();
+    proxy.set(Fault::DelayCall);
+    until(async || proxy.fault() == Fault::None).await;
+    until(async || server.says("HKEYS anysem:{s}:sem", "seen:")).await;
+    permit.release().await.unwrap();
+    assert_late_copy_changes_nothing(&server, &proxy, "anysem:{s}:sem").await;
+    assert_eq!(server.query::<u32>(&["EXISTS", "anysem:{s}:sem:leases"]), 0);
 }
 
 #[tokio::test]

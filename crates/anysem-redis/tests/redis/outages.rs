@@ -123,6 +123,19 @@ async fn a_renewal_finds_a_grant_whose_wake_up_was_lost() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
+async fn a_waiter_whose_connection_goes_silent_gets_its_permit_unprompted() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let permit = open(&server.url, 1, ENDLESS).await.acquire().await.unwrap();
+    let waiter = Waiter::queue(&open(&proxy.url, 1, 2 * SHORT).await, 1).await;
+    proxy.set(Fault::StallAtReply);
+    permit.release().await.unwrap();
+    let _permit = waiter.permit().await;
+    assert!(proxy.connections() > 1);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
 async fn a_holder_that_is_cut_off_gives_up_before_the_server_does() {
     let server = Server::start();
     let proxy = Proxy::to(&server).await;
