@@ -67,7 +67,7 @@ pub(crate) fn run(track: &mut Track) {
         ("RwLock, writes", entrants!(RwLock, writes())),
     ];
     for (name, entrants) in uncontended {
-        track.race(&format!("Locks: {name}, uncontended"), 500_000, entrants);
+        track.race(&format!("{name}, uncontended"), 500_000, entrants);
     }
     for (threads, executor) in [("1 thread", &one), ("2 threads", &two)] {
         let contended = [
@@ -82,7 +82,7 @@ pub(crate) fn run(track: &mut Track) {
             ),
         ];
         for (name, entrants) in contended {
-            let title = format!("Locks: {name}, {TASKS} tasks: tokio, {threads}");
+            let title = format!("{name}, {TASKS} tasks, {threads}");
             track.race(&title, 64_000, entrants);
         }
     }

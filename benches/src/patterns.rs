@@ -1,7 +1,6 @@
-//! The races of what is built on the semaphore: map, mutex and channel.
+//! The races of what is built on the semaphore: map and channel.
 
 use std::hint::black_box;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anysem::Pool;
@@ -11,13 +10,10 @@ use futures_util::{StreamExt, stream};
 use crate::contender::yield_now;
 use crate::executor::{Executor, tokio_runtime};
 use crate::race::{Entrant, Track, timed};
-use crate::semaphore::TASKS;
 
 pub(crate) fn run(track: &mut Track) {
     map(track);
     let (one_thread, two_threads) = (Executor::tokio(1), Executor::tokio(2));
-    mutex(track, "Mutex, uncontended", &one_thread, 1);
-    mutex(track, "Mutex, 64 tasks, 2 threads", &two_threads, TASKS);
     channel(track, "Channel of 64: 1 sender, 1 thread", &one_thread, 1);
     channel(
         track,
@@ -50,32 +46,6 @@ fn map(track: &mut Track) {
         }),
     ];
     track.race("Pool::map, limit 64, results in order", 200_000, entrants);
-}
-
-fn mutex(track: &mut Track, title: &str, executor: &Executor, tasks: usize) {
-    macro_rules! entrant {
-        ($name:literal, $mutex:ty) => {
-            Entrant::new($name, |operations| {
-                let mutex = Arc::new(<$mutex>::new(0));
-                let task = |mutex: Arc<$mutex>| async move {
-                    for _ in 0..operations / tasks {
-                        let mut guard = mutex.lock().await;
-                        *guard += 1;
-                        if tasks > 1 {
-                            yield_now().await;
-                        }
-                    }
-                };
-                timed(|| drop(executor.run_all((0..tasks).map(|_| task(mutex.clone())))))
-            })
-        };
-    }
-    let entrants = vec![
-        entrant!("anysem", anysem::Mutex<usize>),
-        entrant!("tokio", tokio::sync::Mutex<usize>),
-        entrant!("async-lock", async_lock::Mutex<usize>).fair(false),
-    ];
-    track.race(title, 128_000, entrants);
 }
 
 fn channel(track: &mut Track, title: &str, executor: &Executor, senders: usize) {

@@ -53,23 +53,30 @@ impl Outcome {
 pub(crate) struct Track {
     quick: bool,
     filter: String,
+    /// The one entrant to run, for a profiler.
+    alone: Option<String>,
     started: usize,
     outcomes: Vec<Outcome>,
 }
 
 impl Track {
-    pub(crate) fn new(quick: bool, filter: String) -> Self {
+    pub(crate) fn new(quick: bool, filter: String, alone: Option<String>) -> Self {
         Self {
             quick,
             filter,
+            alone,
             started: 0,
             outcomes: Vec::new(),
         }
     }
 
+    fn matches(&self, title: &str) -> bool {
+        title.to_lowercase().contains(&self.filter.to_lowercase())
+    }
+
     /// Returns true, and shows the title as progress, if the filter lets this one run.
     pub(crate) fn starts(&mut self, title: &str) -> bool {
-        let chosen = title.to_lowercase().contains(&self.filter.to_lowercase());
+        let chosen = self.alone.is_none() && self.matches(title);
         if chosen {
             self.started += 1;
             eprintln!("{title}");
@@ -90,10 +97,18 @@ impl Track {
     }
 
     pub(crate) fn race(&mut self, title: &str, operations: usize, mut entrants: Vec<Entrant<'_>>) {
+        let operations = self.scaled(operations);
+        let alone = entrants
+            .iter_mut()
+            .find(|it| Some(it.name) == self.alone.as_deref());
+        if let Some(entrant) = alone.filter(|_| self.matches(title)) {
+            self.started += 1;
+            profiled_round(entrant, operations);
+            println!("{operations} operations: {title}");
+        }
         if !self.starts(title) {
             return;
         }
-        let operations = self.scaled(operations);
         let mut times = vec![Vec::new(); entrants.len()];
         for round in 0..self.rounds(31) {
             for turn in 0..entrants.len() {
@@ -118,11 +133,22 @@ impl Track {
     }
 
     pub(crate) fn finish(self) -> Result<(), String> {
-        if self.started == 0 {
-            return Err(format!("no race has {:?} in its title", self.filter));
+        if self.started > 0 {
+            return Ok(());
         }
-        Ok(())
+        let entrant = self.alone.map(|name| format!(" and an entrant {name:?}"));
+        Err(format!(
+            "no race has {:?} in its title{}",
+            self.filter,
+            entrant.unwrap_or_default()
+        ))
     }
+}
+
+/// `benches/count-instructions` counts what runs inside this function.
+#[inline(never)]
+fn profiled_round(entrant: &mut Entrant<'_>, operations: usize) {
+    std::hint::black_box((entrant.run)(operations));
 }
 
 pub(crate) fn timed(work: impl FnOnce()) -> Duration {

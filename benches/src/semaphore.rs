@@ -6,8 +6,11 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
 
+use saa::Semaphore as Saa;
+
 use crate::contender::{Contender, each_contender, poll, ready, yield_now};
 use crate::executor::Executor;
+use crate::floor::{Counter, four_updates};
 use crate::race::{Entrant, Outcome, Track, timed};
 use crate::table::{Table, ratio, time};
 
@@ -69,9 +72,9 @@ macro_rules! entrants {
     ($work:ident($($argument:expr),*)) => {
         Vec::from(each_contender!(|S| entrant::<S>(|n| $work::<S>(n, $($argument),*))))
     };
-    ($work:ident(), also $extra:ty) => {{
+    ($work:ident(), also $($extra:ty: $run:expr),*) => {{
         let mut all = entrants!($work());
-        all.push(entrant::<$extra>($work::<$extra>));
+        $(all.push(entrant::<$extra>($run));)*
         all
     }};
 }
@@ -86,15 +89,23 @@ pub(crate) fn run(track: &mut Track) -> Vec<Outcome> {
         (
             "Uncontended",
             1_000_000,
-            entrants!(uncontended(), also saa::Semaphore),
+            entrants!(uncontended(), also Saa: uncontended::<Saa>, Counter: uncontended::<Counter>),
         ),
         (
             "Two threads, ample permits",
             400_000,
-            entrants!(two_threads(), also saa::Semaphore),
+            entrants!(two_threads(), also Saa: two_threads::<Saa>, Counter: two_threads::<Counter>),
         ),
-        ("Hand-off, 64 waiters", 400_000, entrants!(hand_off())),
-        ("Queue, then cancel", 400_000, entrants!(cancel())),
+        (
+            "Hand-off, 64 waiters",
+            400_000,
+            entrants!(hand_off(), also Counter: four_updates),
+        ),
+        (
+            "Queue, then cancel",
+            400_000,
+            entrants!(cancel(), also Counter: four_updates),
+        ),
     ];
     for (title, operations, entrants) in races {
         track.race(&format!("{PREFIX}{title}"), operations, entrants);
@@ -109,7 +120,11 @@ pub(crate) fn run(track: &mut Track) -> Vec<Outcome> {
 }
 
 fn tabulate(outcomes: &[Outcome]) -> Table {
-    let names = [&each_contender!(|S| S::NAME)[..], &[saa::Semaphore::NAME]].concat();
+    let names = [
+        &each_contender!(|S| S::NAME)[..],
+        &[Saa::NAME, Counter::NAME],
+    ]
+    .concat();
     let header = [&["Race"], &names[..], &["Over the fastest fair peer"]].concat();
     let mut table = Table::new("docs/benchmarks.md: Semaphore", header);
     for outcome in outcomes {
