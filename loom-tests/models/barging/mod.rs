@@ -37,6 +37,22 @@ fn the_head_or_an_arrival_gets_the_permit() {
 }
 
 #[test]
+fn a_last_waiter_that_is_served_leaves_nobody_to_overtake() {
+    unbounded(|| {
+        let scene = scene::Scene::new(0, 0);
+        let last = scene.arrive(1);
+        scene.add(1);
+        scene.poll(&last);
+        let (releaser, arrival) = (Rc::clone(&scene), Rc::clone(&scene));
+        race![releaser.drop_task(&last), {
+            arrival.add(1);
+            assert!(arrival.try_acquire().holds(), "a free permit was refused");
+        }];
+        scene.finish();
+    });
+}
+
+#[test]
 fn a_release_finds_the_waiter_that_starts_the_queue() {
     unbounded(|| {
         NOBODY_WAITS.race(&[Drop(0), Arrive(1)], |scene| {

@@ -90,6 +90,19 @@ fn an_overtaken_head_yields_once_and_then_sleeps() {
 }
 
 #[test]
+fn close_fails_a_head_that_has_yielded_although_its_permit_is_free() {
+    let semaphore = BargingSemaphore::new(0, 16);
+    let mut head = Task::waiting(semaphore.acquire());
+    semaphore.add_permits(1);
+    let overtaker = semaphore.try_acquire().unwrap();
+    assert!(head.poll().is_pending());
+    drop(overtaker);
+    semaphore.close();
+    assert!(head.finish().is_err());
+    assert_eq!(semaphore.available_permits(), 1);
+}
+
+#[test]
 fn a_waiter_is_not_woken_for_permits_that_the_one_before_took() {
     let semaphore = BargingSemaphore::new(0, 16);
     let [mut first, second] = [(); 2].map(|()| Task::waiting(semaphore.acquire()));
