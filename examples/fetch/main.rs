@@ -143,7 +143,7 @@ async fn against_a_changing_server() -> Result<(), BoxError> {
         "the adaptive run lost a result",
     )?;
     let [before, during, after] = server::STAGES.map(|(workers, _)| {
-        let stage = readings.iter().filter(|reading| reading.workers == workers);
+        let stage = readings.iter().filter(move |it| it.workers == workers);
         stage.map(|reading| reading.limit)
     });
     let lowest = during.min();
