@@ -2,7 +2,7 @@ use std::future::{pending, ready};
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
-use anysem::{Limiter, Retry, retry, timeout};
+use anysem::{Limiter, Retry, Timer, retry, timeout};
 use anysem_testkit::{Executor, ms};
 
 #[derive(Default)]
@@ -53,6 +53,33 @@ fn retries_timeouts_and_refusals_are_events_and_successes_are_not() {
         "DEBUG anysem: timed out limit=7ms",
         "DEBUG anysem: retrying attempt=0 delay=1s",
         "DEBUG anysem: timed out limit=7ms",
+    ];
+    assert_eq!(Vec::from_iter(log.lines()), expected);
+}
+
+#[test]
+fn each_change_of_an_adaptive_limit_is_an_event() {
+    let executor = Executor::new();
+    let limiter = Limiter::builder(executor.clock()).adaptive_limit(1..=4);
+    let limiter = limiter.attempt_timeout(ms(5)).build();
+    let succeed = |_, _| async {
+        executor.clock().sleep(ms(1)).await;
+        Ok::<(), ()>(())
+    };
+    let log = log_of(|| {
+        executor.block_on(async {
+            limiter.map(0..200, succeed).await;
+            assert!(limiter.run(|_| pending::<Result<(), ()>>()).await.is_err());
+            limiter.set_limit(100);
+            limiter.set_limit(4);
+        });
+    });
+    let expected = [
+        "DEBUG anysem: limit changed from=1 to=2",
+        "DEBUG anysem: limit changed from=2 to=4",
+        "DEBUG anysem: timed out limit=5ms",
+        "DEBUG anysem: limit changed from=4 to=2",
+        "DEBUG anysem: limit changed from=2 to=4",
     ];
     assert_eq!(Vec::from_iter(log.lines()), expected);
 }
