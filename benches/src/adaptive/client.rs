@@ -87,8 +87,9 @@ impl Client {
         let reply = self.server.call(self.number).await;
         if let Some(peer) = &self.peer {
             let mut peer = peer.lock();
-            // tower-acc's own service leaves the call that ends out of the count.
-            let in_flight = self.limiter.running() - 1;
+            // tower-acc counts the permits in use after this call has released its own, which a
+            // waiting call takes at once. With a count of 0, no peer would leave a limit of 1.
+            let in_flight = self.limiter.running() - usize::from(self.limiter.queued() == 0);
             peer.update(
                 self.clock.now() - started_at,
                 in_flight,
