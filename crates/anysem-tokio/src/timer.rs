@@ -1,14 +1,15 @@
 //! The current runtime's clock, paused or not.
 
 use std::fmt;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::LazyLock;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use anysem::Timer;
 use pin_project_lite::pin_project;
-use tokio::task::coop::{Unconstrained, unconstrained};
+use tokio::runtime::{Handle, Id};
+use tokio::task::coop::unconstrained;
 
 use crate::Tokio;
 
@@ -18,6 +19,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
 impl Timer for Tokio {
     type Sleep = Sleep;
 
+    #[inline]
     fn now(&self) -> Duration {
         static FIRST_CALL: LazyLock<Instant> = LazyLock::new(Instant::now);
         let (first_call, now) = (*FIRST_CALL, tokio::time::Instant::now().into_std());
@@ -30,12 +32,25 @@ impl Timer for Tokio {
     }
 
     fn sleep(&self, duration: Duration) -> Sleep {
-        // Unconstrained, or a job that uses up the task's budget in every poll would keep its own
-        // timeout from firing.
-        let timer =
-            (duration <= LONGEST_SLEEP).then(|| unconstrained(tokio::time::sleep(duration)));
-        Sleep { timer }
+        Sleep {
+            timer: (duration <= LONGEST_SLEEP).then(|| tokio::time::sleep(duration)),
+            runtime: current_runtime(),
+            waker: None,
+        }
     }
+
+    /// A sleep belongs to the runtime on which it was made. One that shuts down ends its sleeps,
+    /// and may leave its id to another.
+    #[inline]
+    fn can_reuse(&self, sleep: &Sleep) -> bool {
+        let is_running = sleep.timer.as_ref().is_some_and(|it| !it.is_elapsed());
+        is_running && sleep.runtime == current_runtime()
+    }
+}
+
+#[inline]
+fn current_runtime() -> Option<Id> {
+    Handle::try_current().ok().map(|runtime| runtime.id())
 }
 
 pin_project! {
@@ -43,16 +58,32 @@ pin_project! {
     #[must_use = "futures do nothing unless polled"]
     pub struct Sleep {
         #[pin]
-        timer: Option<Unconstrained<tokio::time::Sleep>>,
+        timer: Option<tokio::time::Sleep>,
+        runtime: Option<Id>,
+        // The one that `timer` will wake.
+        waker: Option<Waker>,
     }
 }
 
 impl Future for Sleep {
     type Output = ();
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let timer = self.project().timer.as_pin_mut();
-        timer.map_or(Poll::Pending, |timer| timer.poll(cx))
+        let this = self.project();
+        let Some(timer) = this.timer.as_pin_mut() else {
+            return Poll::Pending;
+        };
+        // tokio wakes only at the deadline, so until then it need not hear of the same waker again.
+        let is_known = (this.waker.as_ref()).is_some_and(|it| it.will_wake(cx.waker()));
+        if is_known && !timer.is_elapsed() {
+            return Poll::Pending;
+        }
+        // Unconstrained, or a job that uses up the task's budget in every poll would keep its own
+        // timeout from firing.
+        let poll = pin!(unconstrained(timer)).poll(cx);
+        *this.waker = poll.is_pending().then(|| cx.waker().clone());
+        poll
     }
 }
 

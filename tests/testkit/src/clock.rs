@@ -84,6 +84,10 @@ impl Timer for Clock {
                 .map(|nanos| (Duration::from_nanos(nanos), state.sleeps_made)),
         }
     }
+
+    fn can_reuse(&self, _: &Sleep) -> bool {
+        true
+    }
 }
 
 /// A sleep on a [`Clock`].

@@ -1,11 +1,11 @@
 //! What each attempt of a job asks of the limiter.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::sync::Arc;
 use core::hash::Hash;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
-use smallvec::SmallVec;
 
 /// The number of the quota that `rate` and `cost` stand for.
 pub(super) const RATE: usize = 0;
@@ -18,6 +18,8 @@ pub(crate) struct Demand {
     pub(super) charges: Charges,
     pub(super) key: Key,
     pub(super) share: u32,
+    /// Whether its charges may be corrected after the start.
+    pub(super) has_feedback: bool,
 }
 
 impl Demand {
@@ -29,6 +31,7 @@ impl Demand {
             charges: Charges::default(),
             key: Key::NONE,
             share: 1,
+            has_feedback: true,
         }
     }
 
@@ -39,26 +42,40 @@ impl Demand {
 }
 
 /// Tokens by the number of their quota. Those that were never set are 1.
-#[derive(Debug, Default)]
-pub(super) struct Charges(SmallVec<[u32; 4]>);
+#[derive(Clone, Debug)]
+pub(super) struct Charges {
+    inline: [u32; INLINE_CHARGES],
+    more: Option<Box<[u32]>>,
+}
+
+const INLINE_CHARGES: usize = 4;
+
+impl Default for Charges {
+    #[inline]
+    fn default() -> Self {
+        Self {
+            inline: [1; INLINE_CHARGES],
+            more: None,
+        }
+    }
+}
 
 impl Charges {
     #[inline]
     pub(super) fn get(&self, quota: usize) -> u32 {
-        self.0.get(quota).copied().unwrap_or(1)
+        let more = || self.more.as_ref()?.get(quota - INLINE_CHARGES);
+        self.inline.get(quota).or_else(more).copied().unwrap_or(1)
     }
 
     pub(super) fn set(&mut self, quota: usize, tokens: u32) {
-        self.0.resize(self.0.len().max(quota + 1), 1);
-        self.0[quota] = tokens;
-    }
-}
-
-impl Clone for Charges {
-    // A derived clone would copy the numbers one by one.
-    #[inline]
-    fn clone(&self) -> Self {
-        Self(SmallVec::from_slice(&self.0))
+        let Some(index) = quota.checked_sub(INLINE_CHARGES) else {
+            self.inline[quota] = tokens;
+            return;
+        };
+        let mut more = self.more.take().unwrap_or_default().into_vec();
+        more.resize(more.len().max(index + 1), 1);
+        more[index] = tokens;
+        self.more = Some(more.into());
     }
 }
 

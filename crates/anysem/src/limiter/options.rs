@@ -40,8 +40,10 @@ pub(super) type DefaultOn<E> = NoHook<Error<E>>;
 impl<E> Options<DefaultIf<E>, DefaultAfter<E>, DefaultOn<E>, NoFeedback> {
     #[inline]
     pub(super) fn new(shared: &Shared) -> Self {
+        let mut job = JobOptions::new(shared);
+        job.demand.has_feedback = false;
         Self {
-            job: JobOptions::new(shared),
+            job,
             hooks: Hooks::new(),
             feedback: NoFeedback,
         }
@@ -60,7 +62,8 @@ impl<If, After, On, Fb> Options<If, After, On, Fb> {
         }
     }
 
-    pub(super) fn with_feedback<New>(self, feedback: New) -> Options<If, After, On, New> {
+    pub(super) fn with_feedback<New>(mut self, feedback: New) -> Options<If, After, On, New> {
+        self.job.demand.has_feedback = true;
         Options {
             job: self.job,
             hooks: self.hooks,

@@ -2,7 +2,6 @@
 //! and waking.
 
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::hash::Hash;
 use core::ops::{Deref, DerefMut};
 use core::sync::atomic::Ordering::Relaxed;
@@ -13,14 +12,12 @@ use anysem_core::diagnostics::{Kind, Resource};
 use siphasher::sip128::SipHasher13;
 
 use super::demand::{Key, QuotaNames};
+use super::job::{JobTimer, SpareTimers};
 use super::scheduler::Scheduler;
-use super::timer::{AnyTimer, JobTimer, Sleep};
+use super::timer::AnyTimer;
 use crate::atomic::AtomicUsize;
 use crate::lock::Lock;
 use crate::{Retry, events};
-
-/// Boxes for sleeps that are kept for later jobs.
-const KEPT_SLEEPS: usize = 2048;
 
 /// The policies that jobs apply by themselves.
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,7 +57,7 @@ pub(crate) struct Shared {
 pub(super) struct State {
     scheduler: Scheduler,
     flags: usize,
-    spare_sleeps: Vec<Sleep>,
+    pub(super) spare_timers: SpareTimers,
     /// Numbers failures, so that a seeded policy still gives each its own jitter.
     pub(super) failures: u64,
     /// A timer that panicked is not asked again merely to watch for abandoned jobs.
@@ -68,21 +65,11 @@ pub(super) struct State {
 }
 
 impl State {
-    /// Gives `timer` a box, if it has none and one is spare.
+    /// See [`SpareTimers::take_back`].
     #[inline]
-    pub(super) fn lend_sleep(&mut self, timer: &mut JobTimer) {
-        if timer.sleep.is_none() {
-            timer.sleep = self.spare_sleeps.pop();
-        }
-    }
-
-    #[inline]
-    pub(super) fn take_back_sleep(&mut self, timer: &mut JobTimer) {
-        if timer.deadline().is_none() && self.spare_sleeps.len() < KEPT_SLEEPS {
-            if let Some(sleep) = timer.sleep.take() {
-                self.spare_sleeps.push(sleep);
-            }
-        }
+    pub(super) fn take_back(&mut self, timer: &mut JobTimer) -> bool {
+        self.spare_timers
+            .take_back(timer, self.scheduler.has_queue())
     }
 }
 
@@ -123,7 +110,7 @@ impl Shared {
             state: Lock::new(State {
                 scheduler,
                 flags,
-                spare_sleeps: Vec::new(),
+                spare_timers: SpareTimers::default(),
                 failures: 0,
                 can_watch: true,
             }),
@@ -154,44 +141,61 @@ impl Shared {
     /// Makes a change, then wakes whom it concerns.
     ///
     /// A waker may panic, so `change` must itself store whatever its caller has to clean up.
-    #[inline]
+    #[inline(always)]
     pub(super) fn update<R>(&self, clock: ReadClock, change: impl FnOnce(&mut State) -> R) -> R {
+        match clock.0 {
+            0 => return self.update_at(None, change),
+            ALWAYS => return self.update_at(Some(self.timer.now()), change),
+            _ => {}
+        }
         let mut change = Some(change);
-        let mut needs_time = clock.0 != 0 && self.flags.load(Relaxed) & clock.0 != 0;
+        let mut now = (self.flags.load(Relaxed) & clock.0 != 0).then(|| self.timer.now());
         loop {
-            let now = needs_time.then(|| self.timer.now());
-            let done = self.state.with(|state| {
-                match now {
-                    Some(now) => state.advance(now),
-                    None if state.flags & clock.0 != 0 => return None,
-                    None => {}
+            let output = self.update_at(now, |state| {
+                let has_enough = now.is_some() || state.flags & clock.0 == 0;
+                change.take_if(|_| has_enough).map(|change| change(state))
+            });
+            match output {
+                Some(output) => return output,
+                None => now = Some(self.timer.now()),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn update_at<R>(&self, now: Option<Duration>, change: impl FnOnce(&mut State) -> R) -> R {
+        let (mut first, mut more, mut new_limit) = (None, 0, None);
+        let output = self.state.with(
+            #[inline(always)]
+            |state| {
+                if let Some(now) = now {
+                    state.advance(now);
                 }
-                let (wakers_before, limit_before) = (state.wakers_queued(), state.limit());
-                let output = change.take()?(state);
-                self.resource.set_total(state.limit());
+                let (wakers_before, old_limit) = (state.wakers_queued(), state.limit());
+                let output = change(state);
+                if state.limit() != old_limit {
+                    self.resource.set_total(state.limit());
+                    new_limit = Some((old_limit, state.limit()));
+                }
                 let flags = flags_of(state);
                 if flags != state.flags {
                     state.flags = flags;
                     self.flags.store(flags, Relaxed);
                 }
-                let wakes = state.wakers_queued() - wakers_before;
-                let first = if wakes > 0 { state.take_waker() } else { None };
-                Some((output, first, wakes, (limit_before, state.limit())))
-            });
-            let Some((output, first, wakes, (old_limit, limit))) = done else {
-                needs_time = true;
-                continue;
-            };
-            match first {
-                Some(waker) if wakes == 1 => waker.wake(),
-                Some(waker) => self.wake_all(waker, wakes - 1),
-                None => {}
-            }
-            if limit != old_limit {
-                events::limit_changed(old_limit, limit);
-            }
-            return output;
+                first = state.take_first_waker();
+                more = state.wakers_queued() - wakers_before;
+                output
+            },
+        );
+        match first {
+            Some(waker) if more == 0 => waker.wake(),
+            Some(waker) => self.wake_all(waker, more),
+            None => {}
         }
+        if let Some((old, new)) = new_limit {
+            events::limit_changed(old, new);
+        }
+        output
     }
 
     /// Wakes `first` and so many more, even if some panic.

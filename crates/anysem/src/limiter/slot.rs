@@ -53,10 +53,20 @@ impl LimiterSlot {
 
 impl Drop for LimiterSlot {
     fn drop(&mut self) {
-        self.shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
-            state.finish(self.permit, Outcome::Succeeded, true);
-            state.leave(Some(Outcome::Succeeded));
-        });
+        let is_done = !self.permit.has_record()
+            && self.shared.update(ReadClock::NEVER, |state| {
+                let is_done = state.try_finish(self.permit);
+                if is_done {
+                    state.leave(Some(Outcome::Succeeded));
+                }
+                is_done
+            });
+        if !is_done {
+            self.shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
+                state.finish(self.permit, Outcome::Succeeded, true);
+                state.leave(Some(Outcome::Succeeded));
+            });
+        }
     }
 }
 

@@ -67,6 +67,7 @@ impl Bucket {
     }
 
     /// The moment from which tokens that are taken `now` are gained back.
+    #[inline]
     fn refill_from(&self, now: Nanos) -> FineTime {
         if self.has_rested(now) {
             fine(now)
@@ -93,6 +94,15 @@ impl Bucket {
         let full_if_empty = fine(now).saturating_add(self.time_to_gain(self.size));
         let tokens = full_if_empty.saturating_sub(self.refill_from(now)) / self.per_token;
         tokens.try_into().unwrap_or(u64::MAX)
+    }
+
+    /// Whether that many are [available](Self::available), without its division.
+    #[inline]
+    pub(super) fn has(&self, tokens: u32, now: Nanos) -> bool {
+        let full_at = self
+            .refill_from(now)
+            .saturating_add(self.time_to_gain(tokens));
+        full_at <= fine(now).saturating_add(self.time_to_gain(self.size))
     }
 
     /// When `cost` can go, if `ahead` tokens are taken first, from `now` on.

@@ -85,6 +85,12 @@ impl<S: Slices> Meter<S> {
         self.due(cost).map(|due| self.to_reading(due))
     }
 
+    /// Whether the earliest start of `cost` has come.
+    #[inline]
+    pub(crate) fn allows(&self, cost: u32, now: Duration) -> bool {
+        cost == 0 || self.due(cost).is_ok_and(|due| due <= self.clamp(now))
+    }
+
     /// Spends `cost`, whose earliest start has come. `waited` says that this meter held the start
     /// back and only the timer made it late, so that the lateness may be made up for.
     #[inline]
@@ -128,6 +134,15 @@ impl<S: Slices> Meter<S> {
             .window_limit()
             .saturating_sub(self.window.held(now));
         room.min(self.bucket.available(now))
+    }
+
+    /// Whether that many are [available](Self::available), and are no more than `u32::MAX`.
+    #[inline]
+    pub(crate) fn has(&self, tokens: u64, now: Duration) -> bool {
+        let now = self.clamp(now);
+        u32::try_from(tokens).is_ok_and(|tokens| self.bucket.has(tokens, now))
+            && (self.rate.window_limit().checked_sub(tokens))
+                .is_some_and(|room| self.window.down_to(room) <= now)
     }
 
     /// From then on it behaves as a new meter.

@@ -29,17 +29,13 @@ impl Job {
                 let Some(limit) = options.attempt_timeout else {
                     return Poll::Pending;
                 };
-                ready!(
-                    self.local
-                        .timer
-                        .poll_attempt_timeout(&self.shared.timer, limit, cx)
-                );
+                let Self { shared, local, .. } = self;
+                ready!((local.timer).poll_attempt_timeout(&shared.timer, local.since, limit, cx));
                 events::timed_out(limit);
                 Err(Error::TimedOut)
             }
         };
         attempt.set(None);
-        self.local.timer.clear();
         Poll::Ready(outcome)
     }
 
@@ -123,13 +119,13 @@ impl Job {
     fn back_off(&mut self, delay: Duration, key: Key) -> bool {
         let Self { shared, local, .. } = self;
         let began = shared.update(ReadClock::NEVER, |state| {
-            state.lend_sleep(&mut local.timer);
+            state.spare_timers.lend_unset(&mut local.timer);
             let id = state.back_off(key, local.generation);
             id.map(|id| local.stage = Stage::BackingOff { id }).is_ok()
         });
         if began {
             (local.attempt, local.bound) = (local.attempt + 1, QueueBound::Exempt);
-            local.timer.set(&shared.timer, Duration::MAX, delay);
+            local.timer.set_after(&shared.timer, delay);
         }
         began
     }

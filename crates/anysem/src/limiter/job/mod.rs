@@ -1,6 +1,7 @@
 //! One job's way through a limiter: queue, run, back off, and round again.
 
 mod attempt;
+mod timer;
 mod wait;
 
 use alloc::sync::Arc;
@@ -10,9 +11,10 @@ use anysem_core::diagnostics::Trace;
 
 use super::Error;
 use super::scheduler::{Generation, Id, Outcome, Permit, QueueBound};
-use super::shared::{ReadClock, Shared};
+use super::shared::{ReadClock, Shared, State};
 use super::slot::LimiterSlot;
-use super::timer::JobTimer;
+
+pub(super) use timer::{JobTimer, SpareTimers};
 
 #[derive(Clone, Copy)]
 enum Stage {
@@ -42,7 +44,8 @@ struct Local {
     generation: Generation,
     bound: QueueBound,
     attempt: u32,
-    queued_at: Duration,
+    /// When it joined the queue, or when it started from there.
+    since: Duration,
     queue_deadline: Duration,
     /// When it next looks whether the queue is stuck, unless it is asked to look sooner.
     self_check_at: Duration,
@@ -66,7 +69,7 @@ impl Job {
                 generation: generation.unwrap_or(current),
                 bound,
                 attempt: 0,
-                queued_at: Duration::ZERO,
+                since: Duration::ZERO,
                 queue_deadline: Duration::MAX,
                 self_check_at: Duration::ZERO,
                 timer: JobTimer::default(),
@@ -101,9 +104,11 @@ impl Job {
             unreachable!("only a job that has started has slots");
         };
         let slot = LimiterSlot::new(Arc::clone(&self.shared), permit, self.trace.take());
-        if self.local.timer.sleep.is_some() {
-            self.local.timer.clear();
-            (self.shared).with(|state| state.take_back_sleep(&mut self.local.timer));
+        if self.local.timer.has_box() {
+            self.local.timer.clear_unless_reusable();
+            if (self.shared).with(|state| state.take_back(&mut self.local.timer)) {
+                self.clear_timers();
+            }
         }
         slot
     }
@@ -112,20 +117,60 @@ impl Job {
     #[inline]
     pub(super) fn end(&mut self, outcome: Outcome) {
         self.trace.clear();
+        self.local.timer.clear_unless_reusable();
+        let timers_are_left = match self.local.stage {
+            Stage::Running(permit) if !permit.has_record() => self.try_end(permit, outcome),
+            _ => None,
+        };
+        if timers_are_left.unwrap_or_else(|| self.end_with_clock(outcome)) {
+            self.clear_timers();
+        }
+    }
+
+    #[inline(always)]
+    fn try_end(&mut self, permit: Permit, outcome: Outcome) -> Option<bool> {
         let Self { shared, local, .. } = self;
-        local.timer.clear();
-        let _last_waker = shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
+        shared.update(ReadClock::NEVER, |state| {
+            (state.try_finish(permit)).then(|| local.leave(state, outcome))
+        })
+    }
+
+    fn end_with_clock(&mut self, outcome: Outcome) -> bool {
+        let Self { shared, local, .. } = self;
+        let (timers_are_left, _last_waker) = shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
             let mut last_waker = None;
             match local.stage {
                 Stage::Running(permit) => state.finish(permit, outcome, local.attempt == 0),
                 Stage::Queued { id } | Stage::BackingOff { id } => last_waker = state.cancel(id),
                 Stage::New | Stage::Refused(_) | Stage::Finished => {}
             }
-            local.stage = Stage::Finished;
-            state.leave(Some(outcome));
-            state.take_back_sleep(&mut local.timer);
-            last_waker
+            (local.leave(state, outcome), last_waker)
         });
+        timers_are_left
+    }
+
+    /// Clears the job's timer and gives it back. If no job waits, it clears the spare ones too.
+    fn clear_timers(&mut self) {
+        loop {
+            self.local.timer.clear();
+            let mut cleared = core::mem::take(&mut self.local.timer);
+            let has_another = self.shared.with(|state| {
+                state.take_back(&mut cleared) && state.spare_timers.lend_set(&mut self.local.timer)
+            });
+            if !has_another {
+                return;
+            }
+        }
+    }
+}
+
+impl Local {
+    /// Returns whether timers are left to clear.
+    #[inline(always)]
+    fn leave(&mut self, state: &mut State, outcome: Outcome) -> bool {
+        self.stage = Stage::Finished;
+        state.leave(Some(outcome));
+        state.take_back(&mut self.timer)
     }
 }
 

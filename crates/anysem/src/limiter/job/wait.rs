@@ -4,7 +4,7 @@
 //! job also has a *self-check*: it polls again by when all ahead of it could have been passed, and
 //! then each time that its wait has grown fourfold.
 
-use core::task::{Context, Poll, Waker, ready};
+use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
 use super::{Job, Local, Stage};
@@ -15,69 +15,76 @@ use crate::limiter::options::JobOptions;
 use crate::limiter::scheduler::{GRACE, Id, Outcome, Progress};
 use crate::limiter::shared::{ReadClock, State};
 
-/// What a job that still waits needs to set its timer.
-struct Wait {
+/// What is left to do once the lock is released. It is filled in place, because returning it
+/// through the lock's closures measurably slows a start.
+#[derive(Default)]
+struct Plan {
+    /// For a job that still waits: the time, and when it must poll again.
     now: Duration,
     until: Duration,
     /// The timer would only watch for abandoned jobs, on a limiter that has no other use for one.
-    is_optional: bool,
+    timer_is_optional: bool,
+    /// For a job that has started.
+    must_clear_timers: bool,
 }
 
 impl Local {
     /// Notes what the scheduler decided.
-    #[inline]
+    #[inline(always)]
     fn note(
         &mut self,
         progress: Progress,
         state: &mut State,
         options: &JobOptions,
-    ) -> Option<Wait> {
-        let (id, check_at) = match progress {
-            Progress::Waiting { id, check_at } => (id, check_at),
+        plan: &mut Plan,
+    ) {
+        match progress {
+            Progress::Waiting { id, check_at } => {
+                self.stage = Stage::Queued { id };
+                self.plan_wait(check_at, state, options, plan);
+            }
             Progress::Started(permit) => {
-                self.stage = Stage::Running(permit);
-                if options.attempt_timeout.is_some() {
-                    state.lend_sleep(&mut self.timer);
+                (self.stage, self.since) = (Stage::Running(permit), state.now());
+                match options.attempt_timeout {
+                    Some(_) => state.spare_timers.lend_unset(&mut self.timer),
+                    None => plan.must_clear_timers = state.take_back(&mut self.timer),
                 }
-                return None;
             }
-            Progress::Refused(refusal) => {
-                self.stage = Stage::Refused(refusal);
-                return None;
-            }
-        };
-        self.stage = Stage::Queued { id };
-        self.plan_self_check(state, options);
-        let is_optional = !state.is_timed() && self.queue_deadline == Duration::MAX;
-        let until = match is_optional && !state.can_watch {
+            Progress::Refused(refusal) => self.stage = Stage::Refused(refusal),
+        }
+    }
+
+    #[inline(always)]
+    fn plan_wait(
+        &mut self,
+        check_at: Duration,
+        state: &mut State,
+        options: &JobOptions,
+        plan: &mut Plan,
+    ) {
+        plan.now = state.now();
+        if self.self_check_at <= plan.now {
+            let after = self.time_to_self_check(state, options);
+            self.self_check_at = plan.now.saturating_add(after.max(2 * GRACE));
+        }
+        plan.timer_is_optional = !state.is_timed() && self.queue_deadline == Duration::MAX;
+        plan.until = match plan.timer_is_optional && !state.can_watch {
             true => Duration::MAX,
             false => check_at.min(self.self_check_at).min(self.queue_deadline),
         };
-        if until < Duration::MAX {
-            state.lend_sleep(&mut self.timer);
+        if plan.until < Duration::MAX && !state.spare_timers.lend_set(&mut self.timer) {
+            state.spare_timers.lend_unset(&mut self.timer);
         }
-        Some(Wait {
-            now: state.now(),
-            until,
-            is_optional,
-        })
     }
 
-    #[inline]
-    fn plan_self_check(&mut self, state: &State, options: &JobOptions) {
-        let now = state.now();
-        if self.self_check_at > now {
-            return;
+    #[inline(always)]
+    fn time_to_self_check(&self, state: &State, options: &JobOptions) -> Duration {
+        if state.now() > self.since {
+            return (state.now() - self.since).saturating_mul(3);
         }
-        let after = match now - self.queued_at {
-            Duration::ZERO => {
-                let all_passed = GRACE * u32::try_from(state.queued()).unwrap_or(u32::MAX);
-                // A timer that ends no later than the attempt's would can serve for that too.
-                all_passed.min(options.attempt_timeout.unwrap_or(Duration::MAX))
-            }
-            waited => waited.saturating_mul(3),
-        };
-        self.self_check_at = now.saturating_add(after.max(2 * GRACE));
+        let all_passed = Duration::from_secs(GRACE.as_secs() * state.queued() as u64);
+        // A timer that ends no later than the attempt's would can serve for that too.
+        (options.attempt_timeout).map_or(all_passed, |timeout| timeout.min(all_passed))
     }
 }
 
@@ -89,43 +96,53 @@ impl Job {
         cx: &mut Context<'_>,
         options: &JobOptions,
     ) -> Poll<Result<(), Error>> {
+        let plan = &mut Plan::default();
         match self.local.stage {
             Stage::Running(_) => return Poll::Ready(Ok(())),
             Stage::New => {
-                if self.shared.seems_to_have_queue() || !self.try_start(options) {
-                    ready!(self.submit(cx, options, None));
+                if self.shared.seems_to_have_queue() || !self.try_start(options, plan) {
+                    self.submit(cx, options, None, plan);
                 }
             }
-            Stage::Refused(_) => {}
             Stage::Queued { id } => {
-                if !self.try_claim(id, options) {
-                    ready!(self.poll_queued(cx, options, id));
+                if !self.try_claim(id, options, plan) {
+                    self.poll_queued(cx, options, id, plan);
                 }
             }
-            Stage::BackingOff { id } => ready!(self.poll_back_off(cx, options, id)),
+            Stage::BackingOff { id } => self.poll_back_off(cx, options, id, plan),
+            Stage::Refused(_) => {}
             Stage::Finished => panic!("a limiter's future was polled after it finished"),
         }
-        match options.attempt_timeout {
-            Some(_) => self.local.timer.keep_for_attempt(),
-            None => self.local.timer.clear(),
-        }
         match self.local.stage {
-            Stage::Refused(refusal) => {
-                self.end(Outcome::Error(refusal));
-                events::refused(&refusal, self.local.attempt);
-                Poll::Ready(Err(refusal))
-            }
-            _ => {
+            Stage::Running(_) => {
+                if plan.must_clear_timers {
+                    self.clear_timers();
+                }
                 let (resource, weight) = (&self.shared.resource, options.demand.weight);
                 self.trace.holding(resource, weight, Some(cx.waker()));
                 Poll::Ready(Ok(()))
             }
+            Stage::Queued { .. } if plan.now < self.local.queue_deadline => {
+                self.sleep(cx, plan);
+                Poll::Pending
+            }
+            Stage::Queued { .. } => Poll::Ready(Err(self.refuse(Error::QueueTimedOut))),
+            Stage::Refused(refusal) => Poll::Ready(Err(self.refuse(refusal))),
+            Stage::BackingOff { .. } => Poll::Pending,
+            Stage::New | Stage::Finished => unreachable!("the scheduler has been asked"),
         }
+    }
+
+    #[cold]
+    fn refuse(&mut self, refusal: Error) -> Error {
+        self.end(Outcome::Error(refusal));
+        events::refused(&refusal, self.local.attempt);
+        refusal
     }
 
     /// Returns whether the job started or was refused. It takes no waker, and mostly no time.
     #[inline]
-    fn try_start(&mut self, options: &JobOptions) -> bool {
+    fn try_start(&mut self, options: &JobOptions, plan: &mut Plan) -> bool {
         let Self { shared, local, .. } = self;
         let clock = match options.demand.key {
             Key::NONE => ReadClock::IF_TIMED,
@@ -133,52 +150,53 @@ impl Job {
         };
         shared.update(clock, |state| {
             let progress = state.try_start(&options.demand, local.generation);
-            progress.map(|it| local.note(it, state, options)).is_some()
+            (progress.map(|it| local.note(it, state, options, plan))).is_some()
         })
     }
 
     #[inline]
-    fn try_claim(&mut self, id: Id, options: &JobOptions) -> bool {
+    fn try_claim(&mut self, id: Id, options: &JobOptions, plan: &mut Plan) -> bool {
         let Self { shared, local, .. } = self;
-        shared.update(ReadClock::IF_TIMED, |state| {
+        shared.update(ReadClock::ALWAYS, |state| {
             let progress = state.try_claim(id).map(Progress::Started);
-            progress.map(|it| local.note(it, state, options)).is_some()
+            (progress.map(|it| local.note(it, state, options, plan))).is_some()
         })
     }
 
-    /// Ready once the job has started or been refused. A retry passes the id of its back-off.
+    /// A retry passes the id of its back-off.
     fn submit(
         &mut self,
-        cx: &mut Context<'_>,
+        cx: &Context<'_>,
         options: &JobOptions,
         after: Option<Id>,
-    ) -> Poll<()> {
+        plan: &mut Plan,
+    ) {
         let mut waker = Some(self.queue_waker(cx, options));
         let Self { shared, local, .. } = self;
-        let (wait, _last_waker) = shared.update(ReadClock::ALWAYS, |state| {
+        let _last_waker = shared.update(ReadClock::ALWAYS, |state| {
             let last_waker = after.and_then(|id| state.cancel(id));
             let timeout = options.queue_timeout;
-            (local.queued_at, local.self_check_at) = (state.now(), Duration::ZERO);
+            (local.since, local.self_check_at) = (state.now(), Duration::ZERO);
             local.queue_deadline =
                 timeout.map_or(Duration::MAX, |it| state.now().saturating_add(it));
             let progress = state.submit(&options.demand, local.generation, local.bound, &mut waker);
-            (local.note(progress, state, options), last_waker)
+            local.note(progress, state, options, plan);
+            last_waker
         });
-        self.sleep(cx, wait)
     }
 
-    fn poll_queued(&mut self, cx: &mut Context<'_>, options: &JobOptions, id: Id) -> Poll<()> {
+    fn poll_queued(&mut self, cx: &mut Context<'_>, options: &JobOptions, id: Id, plan: &mut Plan) {
         let slept_until = self.local.timer.poll(cx);
         let mut waker = Some(self.queue_waker(cx, options));
         let Self { shared, local, .. } = self;
-        let (wait, _last_waker) = shared.update(ReadClock::ALWAYS, |state| {
+        let _last_waker = shared.update(ReadClock::ALWAYS, |state| {
             if let Poll::Ready(deadline) = slept_until {
                 state.advance(deadline);
             }
             let (progress, last_waker) = state.poll(id, &mut waker);
-            (local.note(progress, state, options), last_waker)
+            local.note(progress, state, options, plan);
+            last_waker
         });
-        self.sleep(cx, wait)
     }
 
     /// The waker to queue with.
@@ -189,28 +207,23 @@ impl Job {
         Waker::clone(&waker)
     }
 
-    /// Sets the timer of a job that still waits, or ends its wait if its time is up.
+    /// Sees to it that a job that still waits is polled again in time.
     #[inline]
-    fn sleep(&mut self, cx: &mut Context<'_>, wait: Option<Wait>) -> Poll<()> {
-        let Some(wait) = wait else {
-            return Poll::Ready(());
-        };
-        if wait.now >= self.local.queue_deadline {
-            self.give_up();
-            return Poll::Ready(());
+    fn sleep(&mut self, cx: &mut Context<'_>, plan: &Plan) {
+        let timer = &mut self.local.timer;
+        if plan.until == Duration::MAX {
+            timer.clear();
+        } else if !timer.will_do(plan.now, plan.until) {
+            self.set_timer(cx, plan);
+        } else if timer.poll(cx).is_ready() {
+            cx.waker().wake_by_ref();
         }
-        if wait.until == Duration::MAX {
-            self.local.timer.clear();
-        } else if self.local.timer.deadline() != Some(wait.until) {
-            self.set_timer(cx, &wait);
-        }
-        Poll::Pending
     }
 
-    fn set_timer(&mut self, cx: &mut Context<'_>, wait: &Wait) {
+    fn set_timer(&mut self, cx: &mut Context<'_>, plan: &Plan) {
         let Self { shared, local, .. } = self;
         let mut set = || {
-            (local.timer).set(&shared.timer, wait.until, wait.until - wait.now);
+            local.timer.set_until(&shared.timer, plan.now, plan.until);
             if local.timer.poll(cx).is_ready() {
                 cx.waker().wake_by_ref();
             }
@@ -218,7 +231,7 @@ impl Job {
         // A limiter with only a limit works where its timer does not, as on a tokio runtime with
         // timers turned off.
         #[cfg(feature = "std")]
-        if wait.is_optional {
+        if plan.timer_is_optional {
             if std::panic::catch_unwind(core::panic::AssertUnwindSafe(set)).is_err() {
                 local.timer = Default::default();
                 shared.with(|state| state.can_watch = false);
@@ -226,34 +239,28 @@ impl Job {
             return;
         }
         #[cfg(not(feature = "std"))]
-        let _ = wait.is_optional;
+        let _ = plan.timer_is_optional;
         set();
     }
 
-    #[cold]
-    fn give_up(&mut self) {
-        let Self { shared, local, .. } = self;
-        if let Stage::Queued { id } = local.stage {
-            local.stage = Stage::Refused(Error::QueueTimedOut);
-            drop(shared.update(ReadClock::NEVER, |state| state.cancel(id)));
-        }
-    }
-
-    fn poll_back_off(&mut self, cx: &mut Context<'_>, options: &JobOptions, id: Id) -> Poll<()> {
+    fn poll_back_off(
+        &mut self,
+        cx: &mut Context<'_>,
+        options: &JobOptions,
+        id: Id,
+        plan: &mut Plan,
+    ) {
         if self.local.timer.poll(cx).is_ready() {
-            return self.submit(cx, options, Some(id));
+            return self.submit(cx, options, Some(id), plan);
         }
         let Self { shared, local, .. } = self;
         let mut waker = Some(cx.waker().clone());
-        let (ended, _last_waker) = shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| match state
-            .poll(id, &mut waker)
-        {
-            (Progress::Refused(refusal), last_waker) => {
+        let _last_waker = shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
+            let (progress, last_waker) = state.poll(id, &mut waker);
+            if let Progress::Refused(refusal) = progress {
                 local.stage = Stage::Refused(refusal);
-                (Poll::Ready(()), last_waker)
             }
-            (_, last_waker) => (Poll::Pending, last_waker),
+            last_waker
         });
-        ended
     }
 }

@@ -14,9 +14,16 @@ use crate::rate::Receipt;
 /// The slots of an offered or running attempt.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Permit {
-    weight: usize,
-    /// Only a limiter that [keeps time](Scheduler::is_timed) needs to know more.
+    pub(super) weight: usize,
+    /// Only if a policy or feedback will need to know more.
     record: Option<Id>,
+}
+
+impl Permit {
+    #[inline]
+    pub(crate) fn has_record(&self) -> bool {
+        self.record.is_some()
+    }
 }
 
 pub(super) struct Attempt {
@@ -49,8 +56,28 @@ impl Scheduler {
         self.offered += demand.weight;
         Permit {
             weight: demand.weight,
-            record: self.is_timed().then(|| self.record(demand, key)),
+            record: self.needs_record(demand).then(|| self.record(demand, key)),
         }
+    }
+
+    /// The same for a waiting job.
+    #[inline]
+    pub(super) fn reserve_for(&mut self, id: Id) -> Permit {
+        let waiter = &self.waiters[id];
+        let weight = waiter.demand.weight;
+        if self.needs_record(&waiter.demand) {
+            return self.reserve(&waiter.demand.clone(), waiter.key);
+        }
+        self.offered += weight;
+        Permit {
+            weight,
+            record: None,
+        }
+    }
+
+    #[inline]
+    fn needs_record(&self, demand: &Demand) -> bool {
+        self.observes_attempts | (demand.has_feedback & !self.quotas.meters.is_empty())
     }
 
     fn record(&mut self, demand: &Demand, key: Id) -> Id {
@@ -110,22 +137,24 @@ impl Scheduler {
         self.offered -= permit.weight;
         self.running += permit.weight;
         self.totals.attempts += 1;
-        let Some(id) = permit.record else {
-            return;
-        };
+        match permit.record {
+            Some(id) => self.start_recorded(id, demand, scheduled_at),
+            None if self.quotas.meters.is_empty() => {}
+            None => (self.quotas).commit(&demand.charges, self.now, scheduled_at, drop),
+        }
+    }
+
+    fn start_recorded(&mut self, id: Id, demand: &Demand, scheduled_at: Option<Duration>) {
         let attempt = &mut self.attempts[id];
         (attempt.started_at, attempt.load_at_start) = (self.now, self.running + self.offered);
         attempt.number = self.totals.attempts - 1;
-        (self.quotas).commit(
-            &demand.charges,
-            self.now,
-            scheduled_at,
-            &mut attempt.receipts,
-        );
+        (self.quotas).commit(&demand.charges, self.now, scheduled_at, |receipt| {
+            attempt.receipts.push(receipt)
+        });
         if let Some(keyed) = &mut attempt.keyed {
             let key = &mut self.keys[keyed.key];
-            key.offered -= permit.weight;
-            key.running += permit.weight;
+            key.offered -= demand.weight;
+            key.running += demand.weight;
             if let Some(meter) = &mut key.meter {
                 keyed.receipt = meter.commit(self.now, demand.cost(), keyed.waited);
             }

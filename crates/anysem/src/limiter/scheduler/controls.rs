@@ -52,9 +52,7 @@ impl Scheduler {
         if !self.quotas.set(quota, rate, self.now) {
             return false;
         }
-        let highest = &mut self.quotas.highest_charge[quota];
-        if u64::from(*highest) > rate.window_limit() {
-            *highest = rate.window_limit() as u32;
+        if self.quotas.cap_highest_charge(quota, rate.window_limit()) {
             self.refuse_impossible();
         }
         self.withdraw_while(|this| is_first_rate || !this.quotas.offers_fit(this.now));

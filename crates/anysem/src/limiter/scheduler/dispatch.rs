@@ -56,13 +56,13 @@ impl Scheduler {
         taken + weight <= self.limit || taken == 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn shortage_of(&self, demand: &Demand) -> Shortage {
         let mut shortage = Shortage {
             slots: !self.has_slots(demand.weight),
             ..Shortage::NONE
         };
-        if !self.quotas.meters.is_empty() {
+        if !self.quotas.has_plenty(&demand.charges, self.now) {
             shortage.due = self.quotas.wait_for(&demand.charges, self.now);
             shortage.offered_tokens =
                 !shortage.is_any() && !self.quotas.fits_beside_offers(&demand.charges, self.now);
@@ -88,6 +88,7 @@ impl Scheduler {
             self.timers.due = until.and_then(|until| Some((until, self.first_queued()?)));
             return;
         }
+        self.date_offers();
         while let Some(id) = self.offers.front.filter(|&id| self.offer_has_expired(id)) {
             self.pass(id);
         }
@@ -154,21 +155,41 @@ impl Scheduler {
         if self.offer_has_expired(id) {
             return self.pass(id);
         }
+        self.offer_undated(id);
+        let waiter = &mut self.waiters[id];
+        waiter.offered_at.get_or_insert(self.now);
+        let key = waiter.key;
+        self.reindex(key);
+    }
+
+    /// The job's grace begins at the next dispatch. The caller ends with [`Self::reindex`].
+    #[inline(always)]
+    pub(super) fn offer_undated(&mut self, id: Id) {
         self.leave_flow(id);
-        let (demand, key) = (self.waiters[id].demand.clone(), self.waiters[id].key);
-        let permit = self.reserve(&demand, key);
+        let permit = self.reserve_for(id);
+        let waiter = &mut self.waiters[id];
+        waiter.state = State::Offered(permit);
+        let (demand, waker) = (&waiter.demand, waiter.waker.take());
         (self.quotas).update_wanted(&demand.charges, |wanted, tokens| wanted.offered += tokens);
-        self.keys[key].offered_cost += u64::from(demand.cost());
+        if self.bounds.rate_per_key.is_some() {
+            self.keys[waiter.key].offered_cost += u64::from(demand.cost());
+        }
         if self.offers.front.is_none() {
             self.lowest_offered = i8::MAX;
         }
         self.lowest_offered = self.lowest_offered.min(demand.priority);
         self.offers.push_back(&mut self.waiters, id);
-        let waiter = &mut self.waiters[id];
-        waiter.state = State::Offered(permit);
-        waiter.offered_at.get_or_insert(self.now);
-        self.wake(id);
-        self.reindex(key);
+        if let Some(waker) = waker {
+            self.queue_wake(waker);
+        }
+    }
+
+    fn date_offers(&mut self) {
+        let mut next = self.offers.back;
+        while let Some(id) = next.filter(|&id| self.waiters[id].offered_at.is_none()) {
+            self.waiters[id].offered_at = Some(self.now);
+            next = PlaceList::before(&self.waiters, id);
+        }
     }
 
     /// The offer is claimed or ends. What was reserved for it stays reserved.
@@ -177,7 +198,9 @@ impl Scheduler {
         self.offers.remove(&mut self.waiters, id);
         let Waiter { demand, key, .. } = &self.waiters[id];
         (self.quotas).update_wanted(&demand.charges, |wanted, tokens| wanted.offered -= tokens);
-        self.keys[*key].offered_cost -= u64::from(demand.cost());
+        if self.bounds.rate_per_key.is_some() {
+            self.keys[*key].offered_cost -= u64::from(demand.cost());
+        }
     }
 
     /// The offer ends unclaimed. The caller ends with [`Self::reindex`].

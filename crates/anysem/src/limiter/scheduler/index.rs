@@ -82,8 +82,13 @@ impl Scheduler {
         if key == Key::NONE {
             return KEYLESS;
         }
+        self.find_or_add_key(key)
+    }
+
+    fn find_or_add_key(&mut self, key: Key) -> Id {
         if !self.uses_keys {
-            self.uses_keys = true;
+            (self.uses_keys, self.observes_attempts) = (true, true);
+            self.steady_until = Duration::ZERO;
             self.reindex(KEYLESS);
         }
         *self.index.by_key.entry(key).or_insert_with(|| {

@@ -48,7 +48,7 @@ impl Flow {
         self.len -= 1;
     }
 
-    #[inline]
+    #[inline(always)]
     fn oldest(&self, waiters: &Waiters, among: Among) -> Option<Id> {
         if self.len == 0 {
             return None;
@@ -104,6 +104,13 @@ impl KeyState {
 
     #[inline]
     pub(super) fn flow(&mut self, priority: i8) -> &mut Flow {
+        if self.flows.first().is_some_and(|it| it.priority == priority) {
+            return &mut self.flows[0];
+        }
+        self.find_flow(priority)
+    }
+
+    fn find_flow(&mut self, priority: i8) -> &mut Flow {
         let found =
             (self.flows).binary_search_by_key(&Reverse(priority), |it| Reverse(it.priority));
         let index = found.unwrap_or_else(|index| self.add_flow(index, priority));
@@ -127,7 +134,12 @@ impl KeyState {
     /// The oldest job of the highest priority.
     #[inline]
     pub(super) fn first(&self, waiters: &Waiters, among: Among) -> Option<Id> {
-        (self.flows.iter()).find_map(|flow| flow.oldest(waiters, among))
+        for flow in &self.flows {
+            if let Some(id) = flow.oldest(waiters, among) {
+                return Some(id);
+            }
+        }
+        None
     }
 
     /// The oldest job of the lowest priority that may be evicted.

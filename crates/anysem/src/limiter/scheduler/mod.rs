@@ -24,6 +24,7 @@
 //! | `attempt.rs` | What an attempt takes and gives back |
 //! | `controls.rs` | Changes of limit, rate and pause; clear and close |
 //! | `timers.rs` | Which waiting jobs sleep on the timer |
+//! | `steady.rs` | Short cuts for a full limiter whose jobs are alike |
 //! | `key.rs`, `index.rs` | The order: by priority, then by key, then by arrival |
 //! | `fairness.rs`, `bottleneck.rs` | Which key is next |
 
@@ -41,6 +42,7 @@ mod quotas;
 mod retry_after;
 mod slab;
 mod snapshot;
+mod steady;
 mod timers;
 mod waiter;
 
@@ -133,6 +135,8 @@ pub(super) struct Scheduler {
     quotas: Quotas,
     bounds: Bounds,
     retry_budget: Option<RetryBudget>,
+    /// Keys, the adaptive limit or the retry budget must hear how each attempt went.
+    observes_attempts: bool,
     is_paused: bool,
     paused_until: Option<Duration>,
 
@@ -153,6 +157,8 @@ pub(super) struct Scheduler {
     /// At least the weight of every waiting job, so that most changes of limit need not look for
     /// jobs that have become too heavy.
     heaviest: usize,
+    /// Some job has waited that needed no tokens.
+    has_had_free_jobs: bool,
     offers: PlaceList,
     /// At most the priority of every offered job.
     lowest_offered: i8,
@@ -169,6 +175,10 @@ pub(super) struct Scheduler {
     /// What held the next job back at the last dispatch.
     shortage: Shortage,
     timers: Timers,
+    /// See `steady.rs`. Each dispatch sets it anew.
+    steady_until: Duration,
+    /// Most changes wake one job at most, so the first waker is kept apart.
+    first_to_wake: Option<Waker>,
     to_wake: VecDeque<Waker>,
 
     /// Jobs and maps that have been made and have not ended.
@@ -187,8 +197,13 @@ impl Scheduler {
             Key::NONE,
             bounds.rate_per_key.map(Meter::new),
         ));
+        let uses_keys =
+            bounds.evicts || bounds.limit_per_key < usize::MAX || bounds.rate_per_key.is_some();
         Self {
             now: Duration::ZERO,
+            observes_attempts: uses_keys
+                || config.adaptive.is_some()
+                || config.retry_budget.is_some(),
             limit: (config.adaptive.as_ref()).map_or(config.limit, AdaptiveLimit::limit),
             adaptive: config.adaptive,
             quotas: Quotas::new(config.quotas, config.rates),
@@ -207,19 +222,20 @@ impl Scheduler {
             queued: 0,
             next_number: 0,
             heaviest: 0,
+            has_had_free_jobs: false,
             offers: PlaceList::default(),
             lowest_offered: i8::MAX,
             backing_off: AgeList::default(),
             backing_off_len: 0,
-            uses_keys: bounds.evicts
-                || bounds.limit_per_key < usize::MAX
-                || bounds.rate_per_key.is_some(),
+            uses_keys,
             keys,
             index: Index::default(),
             fairness: Fairness::default(),
             bottleneck: Bottleneck::default(),
             shortage: Shortage::NONE,
             timers: Timers::default(),
+            steady_until: Duration::ZERO,
+            first_to_wake: None,
             to_wake: VecDeque::new(),
             unfinished: 0,
             idle_watchers: ::slab::Slab::new(),
@@ -231,11 +247,7 @@ impl Scheduler {
     /// Whether a start or a finish depends on the time, even when no job waits.
     #[inline]
     pub(super) fn is_timed(&self) -> bool {
-        !self.quotas.meters.is_empty()
-            | self.uses_keys
-            | self.adaptive.is_some()
-            | self.retry_budget.is_some()
-            | self.paused_until.is_some()
+        !self.quotas.meters.is_empty() | self.observes_attempts | self.paused_until.is_some()
     }
 
     #[inline]
@@ -257,11 +269,15 @@ impl Scheduler {
         let before = core::mem::replace(&mut self.now, now);
         self.paused_until.take_if(|until| *until <= now);
         if self.uses_keys {
-            if self.has_queue() {
-                self.record_contention(now - before);
-            }
-            self.age_keys();
+            self.advance_keys(before);
         }
+    }
+
+    fn advance_keys(&mut self, before: Duration) {
+        if self.has_queue() {
+            self.record_contention(self.now - before);
+        }
+        self.age_keys();
     }
 
     fn record_contention(&mut self, time: Duration) {
@@ -284,8 +300,22 @@ impl Scheduler {
     #[inline]
     fn wake(&mut self, id: Id) {
         if let Some(waker) = self.waiters[id].waker.take() {
-            self.to_wake.push_back(waker);
+            self.queue_wake(waker);
         }
+    }
+
+    #[inline]
+    fn queue_wake(&mut self, waker: Waker) {
+        match self.first_to_wake {
+            None => self.first_to_wake = Some(waker),
+            Some(_) => self.to_wake.push_back(waker),
+        }
+    }
+
+    /// Each change must end with this.
+    #[inline]
+    pub(super) fn take_first_waker(&mut self) -> Option<Waker> {
+        self.first_to_wake.take()
     }
 
     #[inline]
@@ -317,10 +347,16 @@ impl Scheduler {
         }
         self.unfinished -= 1;
         if self.unfinished == 0 && !self.idle_watchers.is_empty() {
-            self.idle_moments += 1;
-            let wakers = self.idle_watchers.drain().flatten();
-            self.to_wake.extend(wakers);
-            self.idle_watchers.shrink_to_fit();
+            self.wake_idle_watchers();
+        }
+    }
+
+    #[cold]
+    fn wake_idle_watchers(&mut self) {
+        self.idle_moments += 1;
+        let watchers = core::mem::take(&mut self.idle_watchers);
+        for waker in watchers.into_iter().filter_map(|(_, waker)| waker) {
+            self.queue_wake(waker);
         }
     }
 

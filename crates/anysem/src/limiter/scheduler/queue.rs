@@ -65,7 +65,7 @@ impl Scheduler {
     }
 
     /// Starts or refuses a job if that needs no place in the queue. Otherwise, [`Self::submit`] it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_start(
         &mut self,
         demand: &Demand,
@@ -80,13 +80,14 @@ impl Scheduler {
             return None;
         }
         let key = self.key_id(demand.key);
-        let permit = (!self.uses_keys || self.key_admits(key, demand)).then(|| {
-            let permit = self.reserve(demand, key);
-            self.start(permit, demand, None);
-            permit
-        });
+        if self.uses_keys && !self.key_admits(key, demand) {
+            self.reindex(key);
+            return None;
+        }
+        let permit = self.reserve(demand, key);
+        self.start(permit, demand, None);
         self.reindex(key);
-        permit.map(Progress::Started)
+        Some(Progress::Started(permit))
     }
 
     /// Whether the key's own bounds allow a start. If so, the job counts as having arrived.
@@ -102,6 +103,7 @@ impl Scheduler {
     }
 
     /// Starts, queues or refuses a job. If it waits, it takes `waker`.
+    #[inline(always)]
     pub(crate) fn submit(
         &mut self,
         demand: &Demand,
@@ -121,8 +123,19 @@ impl Scheduler {
             return Progress::Refused(Error::QueueFull);
         }
 
-        let id = self.enqueue(demand, bound);
+        let (id, others_in_flow) = self.enqueue(demand, bound);
+        if self.must_wait(others_in_flow, max_queue) {
+            self.waiters[id].waker = waker.take();
+            let check_at = Duration::MAX;
+            return Progress::Waiting { id, check_at };
+        }
         self.make_offers();
+        self.apply_queue_bounds(id, bound, max_queue);
+        self.progress(id, waker)
+    }
+
+    /// Refuses the job that has just arrived, or evicts another, if the queue is too long.
+    fn apply_queue_bounds(&mut self, id: Id, bound: QueueBound, max_queue: usize) {
         if bound != QueueBound::Exempt && matches!(self.waiters[id].state, State::Queued) {
             let key = &self.keys[self.waiters[id].key];
             let key_is_over = key.queued > self.bounds.max_queue_per_key;
@@ -136,10 +149,9 @@ impl Scheduler {
                 self.make_offers();
             }
         }
-        self.progress(id, waker)
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_waiter(&mut self, demand: Demand, state: State) -> Id {
         let key = self.key_id(demand.key);
         self.next_number += 1;
@@ -159,31 +171,34 @@ impl Scheduler {
         })
     }
 
-    #[inline]
-    fn enqueue(&mut self, demand: &Demand, bound: QueueBound) -> Id {
+    /// Also returns how many others of its key and priority are queued.
+    #[inline(always)]
+    fn enqueue(&mut self, demand: &Demand, bound: QueueBound) -> (Id, usize) {
         let id = self.add_waiter(demand.clone(), State::Queued);
         let waiter = &mut self.waiters[id];
         waiter.is_evictable = self.bounds.evicts && bound == QueueBound::Applies;
+        if waiter.is_free {
+            (self.has_had_free_jobs, self.steady_until) = (true, Duration::ZERO);
+        }
         let key = &mut self.keys[waiter.key];
         key.queued += 1;
         key.queued_cost += u64::from(demand.cost());
         self.queued += 1;
         self.heaviest = self.heaviest.max(demand.weight);
-        self.quotas.note_highest(&demand.charges);
-        (self.quotas).update_wanted(&demand.charges, |wanted, tokens| wanted.queued += tokens);
+        self.quotas.count_queued(&demand.charges);
         self.arrivals.push_back(&mut self.waiters, id);
-        self.join_flow(id);
-        id
+        (id, self.join_flow(id))
     }
 
-    /// Puts a job that arrives, or was passed, in its place.
-    #[inline]
-    fn join_flow(&mut self, id: Id) {
+    /// Puts a job that arrives, or was passed, in its place. Returns how many its flow held.
+    #[inline(always)]
+    fn join_flow(&mut self, id: Id) -> usize {
         let waiter = &mut self.waiters[id];
         waiter.state = State::Queued;
         let key = waiter.key;
         let flow = self.keys[key].flow(waiter.demand.priority);
-        if self.uses_keys && flow.len == 0 {
+        let others = flow.len;
+        if self.uses_keys && others == 0 {
             (self.fairness).begin_waiting(&mut flow.account, &waiter.demand);
         }
         flow.insert(&mut self.waiters, id);
@@ -191,10 +206,11 @@ impl Scheduler {
             self.reindex(key);
             self.reclaim_from_own_key(id);
         }
+        others
     }
 
     /// Takes a queued job out of its place. The caller ends with [`Self::reindex`].
-    #[inline]
+    #[inline(always)]
     pub(super) fn leave_flow(&mut self, id: Id) {
         let waiter = &self.waiters[id];
         let flow = self.keys[waiter.key].flow(waiter.demand.priority);
@@ -217,7 +233,7 @@ impl Scheduler {
     }
 
     /// Undoes the counting of [`Self::enqueue`]. The caller ends with [`Self::reindex`].
-    #[inline]
+    #[inline(always)]
     fn uncount(&mut self, id: Id) {
         self.arrivals.remove(&mut self.waiters, id);
         let Waiter { demand, key, .. } = &self.waiters[id];
@@ -260,29 +276,25 @@ impl Scheduler {
         waker
     }
 
-    /// Starts the job if it has an offer. Unless [`Self::is_timed`], this needs no new reading of
-    /// the clock. Otherwise, [`Self::poll`] it.
-    #[inline]
+    /// Starts the job if it has an offer. Otherwise, [`Self::poll`] it.
+    #[inline(always)]
     pub(crate) fn try_claim(&mut self, id: Id) -> Option<Permit> {
         let permit = self.claim(id)?;
         // Without a policy that keeps time, a claim leaves as much for the others as its offer did.
-        if self.is_timed() {
+        if !self.is_steady_and_full() && self.is_timed() {
             self.dispatch();
         }
         Some(permit)
     }
 
-    #[inline]
+    #[inline(always)]
     fn claim(&mut self, id: Id) -> Option<Permit> {
         let waiter = &self.waiters[id];
         let State::Offered(permit) = waiter.state else {
             return None;
         };
         // Tokens that were there to make up for a late timer can lapse.
-        if self
-            .quotas
-            .wait_for(&waiter.demand.charges, self.now)
-            .is_some()
+        if !self.quotas.allow(&waiter.demand.charges, self.now)
             || (self.uses_keys && self.keys[waiter.key].due(waiter.demand.cost()) > self.now)
         {
             self.withdraw_while(|_| true);

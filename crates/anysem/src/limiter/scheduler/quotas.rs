@@ -14,7 +14,7 @@ pub(super) type Receipts = SmallVec<[Receipt; 3]>;
 
 /// Whether `cost` can be spent now without taking what offered jobs were promised.
 pub(super) fn fits_beside(meter: &Meter, offered: u64, cost: u32, now: Duration) -> bool {
-    cost == 0 || offered == 0 || meter.available(now) >= offered + u64::from(cost)
+    cost == 0 || offered == 0 || meter.has(offered + u64::from(cost), now)
 }
 
 /// What the waiting jobs ask of one quota.
@@ -22,16 +22,17 @@ pub(super) fn fits_beside(meter: &Meter, offered: u64, cost: u32, now: Duration)
 pub(super) struct Wanted {
     pub(super) queued: u64,
     pub(super) offered: u64,
+    /// At least the highest charge of any waiting job, so that most changes of rate need not look
+    /// for jobs that have become too costly.
+    highest_charge: u32,
 }
 
 pub(super) struct Quotas {
     /// Each with the number of its quota. A quota has one for each of its periods.
     pub(super) meters: Vec<(usize, Meter)>,
-    /// By the quota's number.
-    pub(super) wanted: Vec<Wanted>,
-    /// At least the highest charge of any waiting job, so that most changes of rate need not look
-    /// for jobs that have become too costly.
-    pub(super) highest_charge: Vec<u32>,
+    wanted_of_rate: Wanted,
+    /// By the quota's number, less one.
+    wanted_of_named: Vec<Wanted>,
 }
 
 impl Quotas {
@@ -39,9 +40,30 @@ impl Quotas {
         let meter = |&(quota, rate)| (quota, Meter::preallocated(rate));
         Self {
             meters: rates.iter().map(meter).collect(),
-            wanted: alloc::vec![Wanted::default(); quotas],
-            highest_charge: alloc::vec![0; quotas],
+            wanted_of_rate: Wanted::default(),
+            wanted_of_named: alloc::vec![Wanted::default(); quotas - 1],
         }
+    }
+
+    #[inline]
+    pub(super) fn wanted(&self, quota: usize) -> &Wanted {
+        match quota {
+            RATE => &self.wanted_of_rate,
+            _ => &self.wanted_of_named[quota - 1],
+        }
+    }
+
+    /// Returns whether a waiting job may be charged more than `tokens`. The caller refuses those.
+    pub(super) fn cap_highest_charge(&mut self, quota: usize, tokens: u64) -> bool {
+        let wanted = match quota {
+            RATE => &mut self.wanted_of_rate,
+            _ => &mut self.wanted_of_named[quota - 1],
+        };
+        let is_over = u64::from(wanted.highest_charge) > tokens;
+        if is_over {
+            wanted.highest_charge = tokens as u32;
+        }
+        is_over
     }
 
     pub(super) fn rates(&self, quota: usize) -> impl Iterator<Item = Rate> {
@@ -78,8 +100,14 @@ impl Quotas {
             .any(|(quota, meter)| u64::from(charges.get(*quota)) > meter.rate().window_limit())
     }
 
-    /// The meter that allows `charges` last, and when, if that is after `now`. Offers aside.
+    /// Whether `charges` can be spent now, offers aside.
     #[inline]
+    pub(super) fn allow(&self, charges: &Charges, now: Duration) -> bool {
+        self.meters.is_empty()
+            || (self.meters.iter()).all(|(quota, meter)| meter.allows(charges.get(*quota), now))
+    }
+
+    /// The meter that allows `charges` last, and when, if that is after `now`. Offers aside.
     pub(super) fn wait_for(&self, charges: &Charges, now: Duration) -> Option<(Duration, usize)> {
         let due = |(index, (quota, meter)): (usize, &(usize, Meter))| {
             let due = meter.earliest_start(charges.get(*quota));
@@ -89,30 +117,43 @@ impl Quotas {
         last.filter(|(due, _)| *due > now)
     }
 
+    /// The quickest way to tell that `charges` are neither early nor in the way of offers.
     #[inline]
+    pub(super) fn has_plenty(&self, charges: &Charges, now: Duration) -> bool {
+        self.meters.is_empty()
+            || self.meters.iter().all(|(quota, meter)| {
+                meter.has(
+                    self.wanted(*quota).offered + u64::from(charges.get(*quota)),
+                    now,
+                )
+            })
+    }
+
     pub(super) fn fits_beside_offers(&self, charges: &Charges, now: Duration) -> bool {
         self.meters.iter().all(|(quota, meter)| {
-            fits_beside(meter, self.wanted[*quota].offered, charges.get(*quota), now)
+            fits_beside(meter, self.wanted(*quota).offered, charges.get(*quota), now)
         })
     }
 
     pub(super) fn offers_fit(&self, now: Duration) -> bool {
         (self.meters.iter())
-            .all(|(quota, meter)| self.wanted[*quota].offered <= meter.available(now))
+            .all(|(quota, meter)| self.wanted(*quota).offered <= meter.available(now))
     }
 
     #[inline]
     pub(super) fn update_wanted(&mut self, charges: &Charges, change: impl Fn(&mut Wanted, u64)) {
-        for (quota, wanted) in self.wanted.iter_mut().enumerate() {
-            change(wanted, charges.get(quota).into());
+        change(&mut self.wanted_of_rate, charges.get(RATE).into());
+        for (index, wanted) in self.wanted_of_named.iter_mut().enumerate() {
+            change(wanted, charges.get(index + 1).into());
         }
     }
 
     #[inline]
-    pub(super) fn note_highest(&mut self, charges: &Charges) {
-        for (quota, highest) in self.highest_charge.iter_mut().enumerate() {
-            *highest = charges.get(quota).max(*highest);
-        }
+    pub(super) fn count_queued(&mut self, charges: &Charges) {
+        self.update_wanted(charges, |wanted, tokens| {
+            wanted.queued += tokens;
+            wanted.highest_charge = wanted.highest_charge.max(tokens as u32);
+        });
     }
 
     /// Spends `charges`. `scheduled_at` is when the start was due, if only a timer made it later.
@@ -122,7 +163,7 @@ impl Quotas {
         charges: &Charges,
         now: Duration,
         scheduled_at: Option<Duration>,
-        receipts: &mut Receipts,
+        mut keep: impl FnMut(Receipt),
     ) {
         for (quota, meter) in &mut self.meters {
             let cost = charges.get(*quota);
@@ -131,7 +172,7 @@ impl Quotas {
                 let lateness = now - scheduled_at;
                 (meter.earliest_start(cost)).is_ok_and(|due| due + lateness >= scheduled_at)
             });
-            receipts.push(meter.commit(now, cost, waited));
+            keep(meter.commit(now, cost, waited));
         }
     }
 

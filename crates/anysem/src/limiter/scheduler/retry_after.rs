@@ -14,7 +14,7 @@ impl Scheduler {
     pub(crate) fn retry_after(&self, demand: &Demand) -> Option<Duration> {
         let resumes_at = self.paused_until.unwrap_or(self.now);
         let for_quotas = self.quotas.meters.iter().map(|(quota, meter)| {
-            let ahead = self.quotas.wanted[*quota].queued;
+            let ahead = self.quotas.wanted(*quota).queued;
             meter.time_to_serve(ahead, demand.charges.get(*quota), resumes_at)
         });
         let for_key = self.key_state(demand.key).and_then(|key| {

@@ -3,108 +3,72 @@
 use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
+use core::num::NonZeroU32;
 use core::ops::{Index, IndexMut};
 
 use slab::Slab;
 
 const PAGE_SIZE: usize = 256;
 
-/// These pages stay allocated when empty, so that a queue of ordinary size can fill and drain
-/// without allocating.
-const KEPT_PAGES: usize = 8;
+/// Room for so many stays allocated, so that a queue of ordinary size can fill and drain without
+/// allocating.
+const KEPT: usize = 2048;
 
 /// Names an entry until it is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Id(u32);
+pub(crate) struct Id(NonZeroU32);
 
 impl Id {
     /// That of the first entry in a new slab.
-    pub(super) const FIRST: Self = Self(0);
+    pub(super) const FIRST: Self = Self(NonZeroU32::MIN);
 
     #[inline]
+    fn at(position: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add(position as u32))
+    }
+
+    #[inline]
+    fn position(self) -> usize {
+        self.0.get() as usize - 1
+    }
+
     fn page_and_index(self) -> (usize, usize) {
-        (self.0 as usize / PAGE_SIZE, self.0 as usize % PAGE_SIZE)
+        let position = self.position() - KEPT;
+        (position / PAGE_SIZE, position % PAGE_SIZE)
     }
 }
 
 pub(super) struct PagedSlab<T> {
-    pages: Vec<Slab<T>>,
-    /// The lowest is filled first, so that high pages drain.
-    pages_with_room: BinaryHeap<Reverse<usize>>,
-    /// The page that emptied last. It is freed only when the next one does, so that a size that
-    /// hovers around a page's edge does not allocate each time.
-    spare_page: Option<usize>,
-    len: usize,
+    /// Filled first.
+    kept: Slab<T>,
+    overflow: Pages<T>,
 }
 
 impl<T> PagedSlab<T> {
     pub(super) fn with_capacity(entries: usize) -> Self {
         Self {
-            pages: Vec::from([Slab::with_capacity(entries)]),
-            pages_with_room: BinaryHeap::from([Reverse(0)]),
-            spare_page: None,
-            len: 0,
+            kept: Slab::with_capacity(entries),
+            overflow: Pages::new(),
         }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.len
+        self.kept.len() + self.overflow.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, value: T) -> Id {
-        let page = match self.pages_with_room.peek() {
-            Some(Reverse(page)) => *page,
-            None => self.add_page(),
-        };
-        let index = self.pages[page].insert(value);
-        if self.pages[page].len() == PAGE_SIZE {
-            self.pages_with_room.pop();
+        match self.kept.len() < KEPT {
+            true => Id::at(self.kept.insert(value)),
+            false => self.overflow.insert(value),
         }
-        self.len += 1;
-        Id((page * PAGE_SIZE + index) as u32)
     }
 
-    #[cold]
-    fn add_page(&mut self) -> usize {
-        let page = self.pages.len();
-        assert!(
-            u32::try_from(page * PAGE_SIZE).is_ok(),
-            "a limiter cannot hold more than 2^32 jobs"
-        );
-        self.pages.push(Slab::with_capacity(PAGE_SIZE));
-        self.pages_with_room.push(Reverse(page));
-        page
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, id: Id) -> T {
-        let (page, index) = id.page_and_index();
-        if self.pages[page].len() == PAGE_SIZE {
-            self.pages_with_room.push(Reverse(page));
-        }
-        let value = self.pages[page].remove(index);
-        self.len -= 1;
-        if page >= KEPT_PAGES && self.pages[page].is_empty() {
-            self.free_pages(page);
-        }
-        value
-    }
-
-    #[cold]
-    fn free_pages(&mut self, emptied: usize) {
-        let previous = self.spare_page.replace(emptied);
-        if let Some(page) = previous.filter(|&page| page != emptied && self.pages[page].is_empty())
-        {
-            self.pages[page] = Slab::new();
-        }
-        let in_kept_pages: usize = self.pages[..KEPT_PAGES].iter().map(Slab::len).sum();
-        if in_kept_pages == self.len && self.pages.len() > KEPT_PAGES + 1 {
-            self.pages.truncate(KEPT_PAGES);
-            self.pages.shrink_to_fit();
-            self.pages_with_room.retain(|page| page.0 < KEPT_PAGES);
-            self.pages_with_room.shrink_to_fit();
-            self.spare_page = None;
+        match id.position() < KEPT {
+            true => self.kept.remove(id.position()),
+            false => self.overflow.remove(id),
         }
     }
 }
@@ -112,17 +76,101 @@ impl<T> PagedSlab<T> {
 impl<T> Index<Id> for PagedSlab<T> {
     type Output = T;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, id: Id) -> &T {
-        let (page, index) = id.page_and_index();
-        &self.pages[page][index]
+        (self.kept.get(id.position())).unwrap_or_else(|| self.overflow.get(id))
     }
 }
 
 impl<T> IndexMut<Id> for PagedSlab<T> {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, id: Id) -> &mut T {
+        (self.kept.get_mut(id.position())).unwrap_or_else(|| self.overflow.get_mut(id))
+    }
+}
+
+/// The entries beyond [`KEPT`], in pages that are freed as they empty.
+struct Pages<T> {
+    pages: Vec<Slab<T>>,
+    /// The lowest is filled first, so that high pages drain.
+    with_room: BinaryHeap<Reverse<usize>>,
+    /// The page that emptied last. It is freed only when the next one does, so that a size that
+    /// hovers around a page's edge does not allocate each time.
+    spare: Option<usize>,
+    len: usize,
+}
+
+impl<T> Pages<T> {
+    fn new() -> Self {
+        Self {
+            pages: Vec::new(),
+            with_room: BinaryHeap::new(),
+            spare: None,
+            len: 0,
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn get(&self, id: Id) -> &T {
+        let (page, index) = id.page_and_index();
+        &self.pages[page][index]
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn get_mut(&mut self, id: Id) -> &mut T {
         let (page, index) = id.page_and_index();
         &mut self.pages[page][index]
+    }
+
+    #[cold]
+    fn insert(&mut self, value: T) -> Id {
+        let page = match self.with_room.peek() {
+            Some(Reverse(page)) => *page,
+            None => self.add_page(),
+        };
+        let index = self.pages[page].insert(value);
+        if self.pages[page].len() == PAGE_SIZE {
+            self.with_room.pop();
+        }
+        self.len += 1;
+        Id::at(KEPT + page * PAGE_SIZE + index)
+    }
+
+    fn add_page(&mut self) -> usize {
+        let page = self.pages.len();
+        assert!(
+            u32::try_from(KEPT + (page + 1) * PAGE_SIZE).is_ok(),
+            "a limiter cannot hold 2^32 jobs"
+        );
+        self.pages.push(Slab::with_capacity(PAGE_SIZE));
+        self.with_room.push(Reverse(page));
+        page
+    }
+
+    #[cold]
+    fn remove(&mut self, id: Id) -> T {
+        let (page, index) = id.page_and_index();
+        if self.pages[page].len() == PAGE_SIZE {
+            self.with_room.push(Reverse(page));
+        }
+        let value = self.pages[page].remove(index);
+        self.len -= 1;
+        if self.pages[page].is_empty() {
+            self.free_pages(page);
+        }
+        value
+    }
+
+    fn free_pages(&mut self, emptied: usize) {
+        let previous = self.spare.replace(emptied);
+        if let Some(page) = previous.filter(|&page| page != emptied && self.pages[page].is_empty())
+        {
+            self.pages[page] = Slab::new();
+        }
+        if self.len == 0 && self.pages.len() > 1 {
+            *self = Self::new();
+        }
     }
 }

@@ -28,6 +28,11 @@ pub(super) struct Timers {
 }
 
 impl Timers {
+    #[inline]
+    pub(super) fn is_backup(&self, id: Id) -> bool {
+        self.backup == Some(id)
+    }
+
     /// The job is no longer queued.
     #[inline]
     pub(super) fn forget(&mut self, id: Id) {
@@ -40,9 +45,19 @@ impl Scheduler {
     /// `poller` is the job whose poll is under way, which can be asked without a wake.
     #[inline]
     pub(super) fn assign_timers(&mut self, poller: Option<Id>) {
+        self.steady_until = Duration::ZERO;
         if self.has_queue() {
             self.assign_timers_in_queue(poller);
+            self.note_if_steady(poller);
         }
+    }
+
+    /// When the backup will poll, if it has set its timer and that is within [`GRACE`].
+    pub(super) fn backup_polls_at(&self, poller: Option<Id>) -> Option<Duration> {
+        let id = self.timers.backup?;
+        let has_timer = poller == Some(id) || self.waiters[id].waker.is_some();
+        (has_timer && self.polls_by(id, self.now.saturating_add(GRACE)))
+            .then_some(self.waiters[id].check_at)
     }
 
     fn assign_timers_in_queue(&mut self, poller: Option<Id>) {
