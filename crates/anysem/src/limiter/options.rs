@@ -25,6 +25,12 @@ impl JobOptions {
             attempt_timeout: shared.settings.attempt_timeout,
         }
     }
+
+    #[inline]
+    pub(super) fn with_feedback(mut self, has_feedback: bool) -> Self {
+        self.demand.has_feedback = has_feedback;
+        self
+    }
 }
 
 pub(super) struct Options<If, After, On, Fb> {
@@ -40,10 +46,8 @@ pub(super) type DefaultOn<E> = NoHook<Error<E>>;
 impl<E> Options<DefaultIf<E>, DefaultAfter<E>, DefaultOn<E>, NoFeedback> {
     #[inline]
     pub(super) fn new(shared: &Shared) -> Self {
-        let mut job = JobOptions::new(shared);
-        job.demand.has_feedback = false;
         Self {
-            job,
+            job: JobOptions::new(shared).with_feedback(false),
             hooks: Hooks::new(),
             feedback: NoFeedback,
         }
@@ -62,10 +66,9 @@ impl<If, After, On, Fb> Options<If, After, On, Fb> {
         }
     }
 
-    pub(super) fn with_feedback<New>(mut self, feedback: New) -> Options<If, After, On, New> {
-        self.job.demand.has_feedback = true;
+    pub(super) fn with_feedback<New>(self, feedback: New) -> Options<If, After, On, New> {
         Options {
-            job: self.job,
+            job: self.job.with_feedback(true),
             hooks: self.hooks,
             feedback,
         }

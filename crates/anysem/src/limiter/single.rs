@@ -102,7 +102,7 @@ impl Limiter {
         RunOnce {
             attempt: Some(job),
             job: self.new_job(),
-            options: JobOptions::new(&self.0),
+            options: JobOptions::new(&self.0).with_feedback(false),
             feedback: NoFeedback,
         }
     }
@@ -258,7 +258,7 @@ impl<Fut, Fb> RunOnce<Fut, Fb> {
         RunOnce {
             attempt: self.attempt,
             job: self.job,
-            options: self.options,
+            options: self.options.with_feedback(true),
             feedback: give,
         }
     }

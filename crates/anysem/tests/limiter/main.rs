@@ -15,3 +15,4 @@ mod reference;
 mod retry;
 #[path = "../support/mod.rs"]
 mod support;
+mod timers;

@@ -157,7 +157,7 @@ pub(super) struct Scheduler {
     /// At least the weight of every waiting job, so that most changes of limit need not look for
     /// jobs that have become too heavy.
     heaviest: usize,
-    /// Some job has waited that needed no tokens.
+    /// A job that needs no tokens has waited since the queue was last empty.
     has_had_free_jobs: bool,
     offers: PlaceList,
     /// At most the priority of every offered job.

@@ -49,6 +49,8 @@ impl Scheduler {
         if self.has_queue() {
             self.assign_timers_in_queue(poller);
             self.note_if_steady(poller);
+        } else {
+            self.has_had_free_jobs = false;
         }
     }
 

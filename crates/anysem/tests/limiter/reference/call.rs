@@ -94,7 +94,14 @@ impl Call {
                 }
             }};
         }
+        let is_silent = plan.used == [None; 2] && !plan.is_overloaded;
         let future = match plan.kind {
+            Kind::Run if is_silent => with_options!(limiter.run(move |_| work()))
+                .attempt_timeout(plan.attempt_timeout)
+                .boxed_local(),
+            Kind::RunOnce if is_silent => with_options!(limiter.run_once(work()))
+                .attempt_timeout(plan.attempt_timeout)
+                .boxed_local(),
             Kind::Run => with_options!(limiter.run(move |_| work()))
                 .attempt_timeout(plan.attempt_timeout)
                 .feedback(move |_, feedback| plan.report(feedback))

@@ -27,6 +27,14 @@ use world::{BACK_OFF, RETRIES, Stage, World};
 /// Each number of tokens divides it, so that the reference need not round.
 const PERIOD: Duration = ms(600);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Mix {
+    Keys,
+    NoKeys,
+    /// Mostly jobs that are alike, in a long queue, for which the scheduler has short cuts.
+    Steady,
+}
+
 fn some<T>(rng: &mut Rng, one_in: u8, make: impl FnOnce(&mut Rng) -> T) -> Option<T> {
     (rng.u8(..one_in) == 0).then(|| make(rng))
 }
@@ -42,17 +50,18 @@ fn random_time(rng: &mut Rng, most: Duration) -> Duration {
     Duration::from_nanos(rng.u64(1..most.as_nanos() as u64))
 }
 
-fn random_world(rng: &mut Rng, uses_keys: bool) -> World {
+fn random_world(rng: &mut Rng, mix: Mix) -> World {
     let clock = Clock::new();
     let policies = Policies {
-        adaptive_max: some(rng, 5, |rng| rng.usize(2..=6)),
-        limit_per_key: some(rng, 2, |rng| rng.usize(1..=3)).filter(|_| uses_keys),
-        rate_per_key: some(rng, 3, random_rate).filter(|_| uses_keys),
+        adaptive_max: some(rng, 5, |rng| rng.usize(2..=6)).filter(|_| mix != Mix::Steady),
+        limit_per_key: some(rng, 2, |rng| rng.usize(1..=3)).filter(|_| mix == Mix::Keys),
+        rate_per_key: some(rng, 3, random_rate).filter(|_| mix == Mix::Keys),
         max_queue: some(rng, 2, |rng| rng.usize(0..8)),
         max_queue_per_key: some(rng, 4, |rng| rng.usize(0..4)),
-        evicts: rng.u8(..3) == 0,
+        evicts: rng.u8(..3) == 0 && mix != Mix::Steady,
     };
     let retry_budget = some(rng, 4, |rng| rng.choice([0.0, 0.25]).unwrap());
+    let retry_budget = retry_budget.filter(|_| mix != Mix::Steady);
     let rates = [
         some(rng, 2, |rng| (0, random_rate(rng))),
         some(rng, 2, |rng| (1, random_rate(rng))),
@@ -92,7 +101,7 @@ fn random_world(rng: &mut Rng, uses_keys: bool) -> World {
     World::new(clock, limiter, model, retry_budget)
 }
 
-fn random_plan(rng: &mut Rng, id: usize, world: &World, uses_keys: bool) -> Plan {
+fn random_plan(rng: &mut Rng, id: usize, world: &World, mix: Mix) -> Plan {
     let kind = rng
         .choice([Kind::Run, Kind::Run, Kind::RunOnce, Kind::Acquire])
         .unwrap();
@@ -100,8 +109,12 @@ fn random_plan(rng: &mut Rng, id: usize, world: &World, uses_keys: bool) -> Plan
     let charge = |rng: &mut Rng| some(rng, 2, |rng| rng.u32(0..=4)).unwrap_or(1);
     let timeout = |rng: &mut Rng| some(rng, 3, |rng| random_time(rng, secs(2)));
     let charges = [charge(rng), charge(rng)];
-    let key = if uses_keys { rng.usize(..KEYS) } else { 0 };
-    Plan {
+    let key = if mix == Mix::Keys {
+        rng.usize(..KEYS)
+    } else {
+        0
+    };
+    let mut plan = Plan {
         kind,
         job: Job {
             id,
@@ -123,7 +136,13 @@ fn random_plan(rng: &mut Rng, id: usize, world: &World, uses_keys: bool) -> Plan
         used: [true, has_tokens]
             .map(|exists| some(rng, 3, |rng| rng.u32(0..=5)).filter(|_| exists)),
         is_overloaded: rng.u8(..10) == 0,
+    };
+    if mix == Mix::Steady && rng.u8(..8) > 0 {
+        plan.kind = rng.choice([Kind::Run, Kind::RunOnce]).unwrap();
+        (plan.job.priority, plan.job.weight, plan.job.charges) = (0, 1, [1; 2]);
+        (plan.used, plan.is_overloaded) = ([None; 2], false);
     }
+    plan
 }
 
 fn in_stage(world: &World, stage: Stage) -> Vec<usize> {
@@ -131,10 +150,14 @@ fn in_stage(world: &World, stage: Stage) -> Vec<usize> {
     calls.map(|(id, _)| *id).collect()
 }
 
-fn random_step(world: &mut World, rng: &mut Rng, id: usize, uses_keys: bool) {
+fn random_step(world: &mut World, rng: &mut Rng, id: usize, mix: Mix) {
     let any_call = rng.choice(world.calls.keys().copied());
     let running = rng.choice(in_stage(world, Stage::Running));
-    match (rng.u16(..1000), any_call, running) {
+    let step = match mix {
+        Mix::Steady if rng.bool() => rng.u16(500..1000),
+        _ => rng.u16(..1000),
+    };
+    match (step, any_call, running) {
         (0, ..) => {
             world.limiter.close();
             world.is_closed = true;
@@ -174,7 +197,7 @@ fn random_step(world: &mut World, rng: &mut Rng, id: usize, uses_keys: bool) {
         (..500, ..) => world.advance(random_time(rng, ms(500)), rng),
         (..730, _, Some(call)) => world.complete(call, rng.choice([Ok(()), Err(())]).unwrap()),
         _ => {
-            world.make(random_plan(rng, id, world, uses_keys));
+            world.make(random_plan(rng, id, world, mix));
             if rng.u8(..10) > 0 {
                 world.poll(id);
             }
@@ -208,23 +231,25 @@ fn wind_down(world: &mut World, rng: &mut Rng) {
     assert!(world.limiter.wait_idle().now_or_never().is_some());
 }
 
-fn check_histories(uses_keys: bool) {
+fn check_histories(mix: Mix) -> Vec<Totals> {
     let seeds = std::env::var("SEEDS").map_or(400, |seeds| seeds.parse().unwrap());
     let history = |seed| {
         let mut rng = Rng::with_seed(seed);
-        let mut world = random_world(&mut rng, uses_keys);
+        let mut world = random_world(&mut rng, mix);
         for id in 0..250 {
-            random_step(&mut world, &mut rng, id, uses_keys);
+            random_step(&mut world, &mut rng, id, mix);
         }
         wind_down(&mut world, &mut rng);
         world.totals
     };
-    let totals: Vec<Totals> = (0..seeds)
+    (0..seeds)
         .map(|seed| {
             std::panic::catch_unwind(|| history(seed)).unwrap_or_else(|_| panic!("seed {seed}"))
         })
-        .collect();
+        .collect()
+}
 
+fn assert_every_outcome_happened(totals: &[Totals]) {
     let counts: [fn(&Totals) -> u64; 11] = [
         |it| it.succeeded,
         |it| it.failed,
@@ -248,10 +273,16 @@ fn check_histories(uses_keys: bool) {
 
 #[test]
 fn histories_without_keys_match_the_reference() {
-    check_histories(false);
+    assert_every_outcome_happened(&check_histories(Mix::NoKeys));
 }
 
 #[test]
 fn histories_with_keys_match_the_reference() {
-    check_histories(true);
+    assert_every_outcome_happened(&check_histories(Mix::Keys));
+}
+
+#[test]
+fn steady_histories_match_the_reference() {
+    let totals = check_histories(Mix::Steady);
+    assert!(totals.iter().any(|it| it.succeeded > 0));
 }
