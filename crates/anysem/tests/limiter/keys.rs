@@ -182,3 +182,32 @@ fn keys_that_only_look_alike_stay_apart() {
 fn a_share_of_zero_panics() {
     drop(Jobs::new().1.limiter().build().acquire().share(0));
 }
+
+#[test]
+fn a_free_job_keeps_its_place_while_its_keys_last_token_is_on_offer() {
+    let builder = Limiter::builder(Clock::new()).limit(2);
+    let limiter = builder.rate_per_key(Rate::per_second(1)).build();
+    limiter.pause();
+    let of_a = || limiter.acquire().key("a");
+    let _paying = [waiting(of_a()), waiting(of_a())];
+    let _free_and_heavy = waiting(of_a().cost(0).weight(2));
+    let mut lesser = waiting(limiter.acquire().key("b").priority(-1));
+    limiter.resume();
+    assert!(poll_once(&mut lesser).is_pending());
+}
+
+#[test]
+fn a_free_job_takes_the_offer_of_a_lesser_one_behind_its_keys_heavy_job() {
+    let builder = Limiter::builder(Clock::new()).limit(3).limit_per_key(3);
+    let limiter = builder.rate(Rate::per_second(1)).build();
+    let _running = limiter.acquire().weight(2).now_or_never();
+    limiter.pause();
+    let of_a = || limiter.acquire().key("a");
+    let _waits_for_the_rate = waiting(limiter.acquire().key("b").priority(1));
+    let _heavy = waiting(of_a().weight(3));
+    let mut lesser = waiting(of_a().cost(0).priority(-1));
+    limiter.resume();
+    let urgent = of_a().cost(0).now_or_never();
+    assert!(urgent.is_some());
+    assert!(poll_once(&mut lesser).is_pending());
+}

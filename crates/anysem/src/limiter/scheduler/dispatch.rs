@@ -2,6 +2,7 @@
 
 use core::time::Duration;
 
+use super::key::Among;
 use super::waiter::{PlaceList, State, Waiter};
 use super::{GRACE, Id, Permit, Scheduler};
 use crate::limiter::demand::Demand;
@@ -278,8 +279,11 @@ impl Scheduler {
             let is_held_back = |this: &Self| {
                 let Waiter { demand, key, .. } = &this.waiters[id];
                 let key = &this.keys[*key];
+                // A free job is also held back when the key's first job lacks the key's slots.
+                let first = key.first(&this.waiters, Among::All).unwrap_or(id);
+                let weight = demand.weight.max(this.waiters[first].demand.weight);
                 key.offered > 0
-                    && !(key.has_slots(demand.weight, this.bounds.limit_per_key)
+                    && !(key.has_slots(weight, this.bounds.limit_per_key)
                         && key.due(demand.cost()) <= this.now
                         && key.has_tokens_beside_offers(demand.cost(), this.now))
             };

@@ -205,9 +205,10 @@ impl Scheduler {
         let next = if due > self.now {
             listing.due = Some((due, id));
             free
+        } else if key.has_tokens_beside_offers(cost, self.now) {
+            Some(first).filter(has_slots)
         } else {
-            let has_tokens = key.has_tokens_beside_offers(cost, self.now);
-            Some(first).filter(|job| has_tokens && has_slots(job))
+            free
         };
         let Some(next) = next else {
             return listing;

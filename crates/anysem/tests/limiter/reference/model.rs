@@ -180,6 +180,15 @@ impl Model {
             && (all_fit(&next) || (all_lack_tokens && all_fit(&self.candidates(true))))
     }
 
+    /// Free jobs are woken out of order, so which of the key's jobs its limit holds back is open.
+    fn free_job_may_fill(&self, key: usize) -> bool {
+        let own = self.queue.iter().filter(|job| job.key == key);
+        let wanted = own.clone().map(|job| job.weight).sum::<usize>();
+        let taken = self.slots(|job| job.key == key);
+        own.clone().any(|job| self.is_free(job))
+            && (self.policies.limit_per_key).is_some_and(|limit| taken + wanted > limit)
+    }
+
     /// Checks that `job` may start now, and would leave enough for every job that is surely ahead.
     /// Those may have been woken and not yet polled.
     pub(super) fn check_start(&self, job: &Job, free_jobs_may_pass: bool) -> Result<(), String> {
@@ -197,7 +206,9 @@ impl Model {
             if !is_ahead || (free_jobs_may_pass && self.is_free(job) && !self.is_free(other)) {
                 continue;
             }
-            held_back[other.key] |= !after.key_has_slots(other) || !after.key_has_tokens(other);
+            held_back[other.key] |= !after.key_has_slots(other)
+                || !after.key_has_tokens(other)
+                || (free_jobs_may_pass && self.free_job_may_fill(other.key));
             if held_back[other.key] && other.key != job.key {
                 continue;
             }

@@ -101,15 +101,15 @@ impl World {
 
     /// Polls a call, woken or not, and checks what it does.
     pub(super) fn poll(&mut self, id: usize) {
-        let was_at_rest = self.woken().is_empty();
+        let were_woken = self.woken();
         let Tracked {
             stage, deadline, ..
         } = *self.tracked(id);
         let seen = self.tracked(id).call.poll();
         let is_due = deadline <= self.model.now;
         match stage {
-            Stage::New => self.arrive(id, seen, was_at_rest),
-            Stage::BackingOff if is_due => self.arrive(id, seen, was_at_rest),
+            Stage::New => self.arrive(id, seen, &were_woken),
+            Stage::BackingOff if is_due => self.arrive(id, seen, &were_woken),
             Stage::Running if is_due => self.end_attempt(id, Err(Error::TimedOut), seen),
             Stage::Running | Stage::BackingOff => self.expect_pending(seen),
             Stage::Queued => self.wait_or_start(id, seen),
@@ -118,7 +118,7 @@ impl World {
         self.check_counts();
     }
 
-    fn arrive(&mut self, id: usize, seen: Seen, was_at_rest: bool) {
+    fn arrive(&mut self, id: usize, seen: Seen, were_woken: &[usize]) {
         let Tracked {
             plan,
             attempt,
@@ -140,14 +140,14 @@ impl World {
         if seen.started && self.limiter.queued() == self.model.queue.len() - 1 {
             victims.clear();
         }
-        if was_at_rest && !seen.started && self.woken().is_empty() {
+        if were_woken.is_empty() && !seen.started && self.woken().is_empty() {
             assert!(
                 !self.model.is_wrongly_idle(),
                 "{job:?} did not start at once"
             );
         }
 
-        // A job that has been woken to start is not evicted.
+        // A job that has been woken to start is not evicted, even if it then has to wait again.
         let mut polled = vec![(id, seen)];
         for victim in victims {
             if victim != id {
@@ -161,7 +161,10 @@ impl World {
                 .iter()
                 .position(|(other, _)| *other == victim)
                 .unwrap();
-            if !polled[index].1.started {
+            let seen = polled[index].1;
+            let is_spared =
+                victim != id && were_woken.contains(&victim) && seen.output.is_pending();
+            if !seen.started && !is_spared {
                 self.model.leave_queue(victim);
                 self.expect_end(victim, Err(Error::QueueFull), polled.remove(index).1);
                 break;
