@@ -22,7 +22,14 @@ impl Timing {
     /// How long a connection may stay silent: short enough that a new one can still save the
     /// call and the lease.
     pub(crate) fn silence_limit(self) -> Duration {
-        (self.timeout / 2).min(self.renewal_interval())
+        self.reply_limit(0)
+    }
+
+    /// The silence limit of a call that has already given up `silences` connections. It backs off
+    /// exponentially, or a call would never succeed on a network that is slower than the limit.
+    pub(crate) fn reply_limit(self, silences: u32) -> Duration {
+        let factor = 2u32.saturating_pow(silences);
+        (self.timeout / 2).min(self.renewal_interval().saturating_mul(factor))
     }
 
     /// The longest pause between two attempts, so that many attempts fit into a lease.

@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::select;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, ConnectionInfo, ProtocolVersion, RedisResult};
@@ -60,8 +61,8 @@ impl Dialer {
         })
     }
 
-    /// The first result of `attempt`, which is hedged: one try gets plenty of time, in case the
-    /// network is slow, while short ones run beside it, in case that one has gone silent for good.
+    /// The first result of `attempt`, which is hedged. The first try gets the whole timeout, in
+    /// case the network is slow. Shorter ones run beside it, in case it has gone silent for good.
     pub(super) async fn hedged<F: Future>(&self, attempt: impl Fn() -> F) -> F::Output {
         let runtime = &*self.runtime;
         let attempt = &attempt;
@@ -72,12 +73,15 @@ impl Dialer {
                 }
             }
         };
-        let short = self.timing.silence_limit().max(SHORTEST_REDIAL);
-        let long_tries = pin!(repeat(SLOW_DIAL.max(self.timing.timeout)));
-        let short_tries = pin!(async {
-            runtime.sleep(short).await;
-            repeat(short).await
-        });
-        select(long_tries, short_tries).await.factor_first().0
+        let hedge = |limit: Duration| async move {
+            runtime.sleep(limit).await;
+            repeat(limit).await
+        };
+        let first = pin!(repeat(SLOW_DIAL.max(self.timing.timeout)));
+        let quick = pin!(hedge(self.timing.silence_limit().max(SHORTEST_REDIAL)));
+        // For a network that is too slow for the quick tries, when the timeout is long.
+        let slow = pin!(hedge(SLOW_DIAL));
+        let hedges = select(quick, slow).map(|either| either.factor_first().0);
+        select(first, hedges).await.factor_first().0
     }
 }

@@ -78,6 +78,8 @@ struct Progress {
     /// The node that an `ASK` named for the next attempt.
     ask: Option<Arc<Node>>,
     may_have_run: bool,
+    /// How many connections were made, but then gave no reply in time.
+    silences: u32,
 }
 
 pub(crate) struct Connection {
@@ -194,8 +196,12 @@ impl Connection {
             generation,
             is_repeat: progress.may_have_run,
         };
-        let silent_at = self.runtime().now() + self.timing().silence_limit();
-        let mut failure = match self.limited(call, send(attempt)).await {
+        let limit = self.timing().reply_limit(progress.silences);
+        let silent_at = self.runtime().now().saturating_add(limit);
+        let reply = self
+            .runtime()
+            .until(silent_at.min(call.deadline), send(attempt));
+        let mut failure = match reply.await.unwrap_or_else(|| Err(Failure::silence())) {
             Ok(reply) => return Ok(reply),
             // The call ran out of time before the connection did.
             Err(failure) if failure.is_silence() && call.deadline < silent_at => {
@@ -206,6 +212,7 @@ impl Connection {
         match (&failure.remedy, &self.topology) {
             (Remedy::Reconnect | Remedy::FindPrimary, _) => {
                 progress.may_have_run |= failure.remedy == Remedy::Reconnect;
+                progress.silences += u32::from(failure.is_silence());
                 progress.needs_refresh = true;
                 node.hang_up(call.purpose, &dial, &failure.cause);
             }
@@ -242,7 +249,7 @@ impl Connection {
         })
     }
 
-    /// Waits for one step of an attempt, for as long as a server may stay silent.
+    /// Waits for a dial or a refresh, for as long as a server may stay silent.
     async fn limited<T>(
         &self,
         call: Call<'_>,

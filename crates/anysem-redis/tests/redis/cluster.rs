@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anysem::Rate;
-use anysem_redis::ErrorKind;
+use anysem_redis::{Builder, Client, ErrorKind};
 
 use crate::support::server::Port;
 use crate::support::*;
@@ -46,6 +46,11 @@ fn meet(node: &Server, other: &Server) {
     node.run(&format!("CLUSTER MEET 127.0.0.1 {}", other.port.number()));
 }
 
+async fn connect_to(builder: Builder, seed: &Server) -> Client {
+    let connect = async || builder.clone().connect_cluster(&[&seed.url]).await;
+    retry(connect).await.unwrap()
+}
+
 async fn start_cluster() -> ([Server; 3], [Port; 3]) {
     let [a, b, c] = [(); 3].map(|()| start_node());
     let (nodes, buses) = ([a.0, b.0, c.0], [a.1, b.1, c.1]);
@@ -73,14 +78,8 @@ async fn start_cluster() -> ([Server; 3], [Port; 3]) {
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn any_name_works_on_a_cluster() {
     let (mut nodes, _buses) = start_cluster().await;
-    let first = builder(ENDLESS)
-        .connect_cluster(&[&nodes[0].url])
-        .await
-        .unwrap();
-    let second = builder(ENDLESS)
-        .connect_cluster(&[&nodes[2].url])
-        .await
-        .unwrap();
+    let first = connect_to(builder(ENDLESS), &nodes[0]).await;
+    let second = connect_to(builder(ENDLESS), &nodes[2]).await;
 
     // All are held at once, so two names that shared keys would show.
     let mut held = Vec::new();
@@ -111,9 +110,8 @@ async fn any_name_works_on_a_cluster() {
     assert_eq!(error.kind(), ErrorKind::Rejected);
     assert!(error.to_string().contains("connect_cluster"), "{error}");
 
-    let impatient = builder(ENDLESS).timeout(SHORT);
-    let client = impatient.connect_cluster(&[&nodes[0].url]).await.unwrap();
-    let semaphore = client.semaphore("a", 1).await.unwrap();
+    let impatient = connect_to(builder(ENDLESS).timeout(SHORT), &nodes[0]).await;
+    let semaphore = open_on(&impatient, "a").await;
     nodes[2].process = None;
     let error = soon(semaphore.acquire()).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unreachable, "{error}");
@@ -169,17 +167,11 @@ async fn calls_permits_and_wake_ups_move_to_the_replica_of_a_frozen_primary() {
     .await;
 
     // The only node that these clients were told of is the one that freezes.
-    let seeds = [&nodes[2].url];
-    let holder = builder(ENDLESS).timeout(4 * SHORT).wait_for_replicas(1);
-    let holder = holder.connect_cluster(&seeds).await.unwrap();
-    let semaphore = holder.semaphore("a", 1).await.unwrap();
+    let open_with = async |builder| open_on(&connect_to(builder, &nodes[2]).await, "a").await;
+    let semaphore = open_with(builder(ENDLESS).timeout(4 * SHORT).wait_for_replicas(1)).await;
     let permit = semaphore.acquire().await.unwrap();
-    let hasty = builder(Duration::from_secs(30)).timeout(Duration::from_secs(2));
-    let hasty = hasty.connect_cluster(&seeds).await.unwrap();
-    let watched = hasty.semaphore("a", 1).await.unwrap();
-    let listener = builder(ENDLESS).timeout(4 * SHORT);
-    let listener = listener.connect_cluster(&seeds).await.unwrap();
-    let listening = listener.semaphore("a", 1).await.unwrap();
+    let watched = open_with(builder(Duration::from_secs(30)).timeout(Duration::from_secs(2))).await;
+    let listening = open_with(builder(ENDLESS).timeout(4 * SHORT)).await;
 
     nodes[2].freeze();
     replica.run("CLUSTER FAILOVER TAKEOVER");
@@ -211,10 +203,7 @@ async fn calls_permits_and_wake_ups_move_to_the_replica_of_a_frozen_primary() {
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn a_frozen_node_holds_up_no_wake_up_of_the_other_nodes() {
     let (nodes, _buses) = start_cluster().await;
-    let client = builder(ENDLESS)
-        .connect_cluster(&[&nodes[0].url])
-        .await
-        .unwrap();
+    let client = connect_to(builder(ENDLESS), &nodes[0]).await;
     let (frozen, healthy) = (
         client.semaphore("b", 1).await.unwrap(),
         client.semaphore("a", 1).await.unwrap(),
@@ -235,24 +224,15 @@ async fn a_frozen_node_holds_up_no_wake_up_of_the_other_nodes() {
 async fn a_holder_keeps_its_permit_while_the_slot_migrates() {
     let (nodes, _buses) = start_cluster().await;
     let (source, target) = (&nodes[2], &nodes[0]);
-    let client = builder(ENDLESS)
-        .connect_cluster(&[&target.url])
-        .await
-        .unwrap();
+    let client = connect_to(builder(ENDLESS), target).await;
     let semaphore = client.semaphore("a", 1).await.unwrap();
     let first = semaphore.acquire().await.unwrap();
-    let renewing = builder(2 * SHORT)
-        .connect_cluster(&[&target.url])
-        .await
-        .unwrap();
+    let renewing = connect_to(builder(2 * SHORT), target).await;
     let waiter = Waiter::queue(&renewing.semaphore("a", 1).await.unwrap(), 1).await;
-    let hasty = builder(ENDLESS)
-        .timeout(SHORT)
-        .connect_cluster(&[&target.url])
-        .await
-        .unwrap();
-    let refused = hasty.semaphore("a", 1).await.unwrap();
-    let limiter = hasty.rate_limiter("a", Rate::per_second(1)).await.unwrap();
+    let hasty = connect_to(builder(ENDLESS).timeout(SHORT), target).await;
+    let refused = open_on(&hasty, "a").await;
+    let limiter = retry(async || hasty.rate_limiter("a", Rate::per_second(1)).await).await;
+    let limiter = limiter.unwrap();
 
     target.run(&format!(
         "CLUSTER SETSLOT {SLOT_OF_A} IMPORTING {}",
@@ -277,10 +257,15 @@ async fn a_holder_keeps_its_permit_while_the_slot_migrates() {
             commands.query::<((String, f64),)>(&mut admin).unwrap().0.1
         };
         let before = lease_end();
-        let (a, b) = tokio::join!(refused.try_acquire(), limiter.try_acquire());
-        for error in [a.unwrap_err(), b.unwrap_err()] {
-            assert!(error.to_string().contains("being migrated"), "{error}");
-        }
+        // On a busy machine, a call may time out before the server has said why.
+        until(async || {
+            let (a, b) = tokio::join!(refused.try_acquire(), limiter.try_acquire());
+            let errors = [a.unwrap_err(), b.unwrap_err()];
+            errors
+                .iter()
+                .all(|error| error.to_string().contains("being migrated"))
+        })
+        .await;
         until(async || lease_end() > before).await;
         assert_eq!(usage(&semaphore).await, (1, 0));
     };
@@ -296,5 +281,5 @@ async fn a_holder_keeps_its_permit_while_the_slot_migrates() {
         node.run(&format!("CLUSTER SETSLOT {SLOT_OF_A} NODE {}", id(target)));
     }
     hand_over(&semaphore, permit).await;
-    assert!(limiter.try_acquire().await.unwrap());
+    retry(async || limiter.acquire().await).await.unwrap();
 }

@@ -2,7 +2,8 @@
 //! `.ci/redis` installs what they need.
 //!
 //! Time is real here, so no test asserts that anything was quick. To show that an event did not come
-//! from a renewal, the waiter gets a lease so long that it is never renewed.
+//! from a renewal, the waiter gets a lease so long that it is never renewed. Only a lease
+//! that a test must wait out is short, and a pause of some seconds can end it early.
 #![cfg(target_os = "linux")]
 
 mod cluster;

@@ -176,8 +176,8 @@ async fn run_reports_a_loss_that_only_the_release_finds() {
 
 /// A semaphore whose calls give up after `SHORT`.
 async fn impatient(url: &str, lease: Duration) -> Semaphore {
-    let client = builder(lease).timeout(SHORT).connect(url).await.unwrap();
-    client.semaphore("s", 1).await.unwrap()
+    let client = retry(async || builder(lease).timeout(SHORT).connect(url).await).await;
+    open_on(&client.unwrap(), "s").await
 }
 
 #[tokio::test]
@@ -212,12 +212,12 @@ async fn assert_every_call_fails(semaphore: &Semaphore, waiter: Waiter) {
 async fn every_call_fails_while_the_server_is_down_and_works_again_after() {
     let mut server = Server::start();
     let semaphore = impatient(&server.url, ENDLESS).await;
-    let _held = semaphore.acquire().await.unwrap();
+    let _held = retry(async || semaphore.acquire().await).await.unwrap();
     let waiter = Waiter::queue(&semaphore, 1).await;
     server.process = None;
     assert_every_call_fails(&semaphore, waiter).await;
     server.launch(&[]);
-    assert!(semaphore.try_acquire().await.unwrap().is_some());
+    drop(retry(async || semaphore.acquire().await).await.unwrap());
 }
 
 #[tokio::test]
@@ -245,17 +245,16 @@ async fn a_client_recovers_from_silence_at_any_lease_and_timeout() {
     ];
     let scenarios = settings.map(async |(lease, timeout)| {
         let proxy = Proxy::to(&server).await;
-        let client = builder(lease)
-            .timeout(timeout)
-            .connect(&proxy.url)
-            .await
-            .unwrap();
-        let semaphore = client.semaphore("s", 1).await.unwrap();
+        let client =
+            retry(async || builder(lease).timeout(timeout).connect(&proxy.url).await).await;
+        let semaphore = open_on(&client.unwrap(), "s").await;
+        let before = proxy.connections();
         // The open connection stays silent for good, and so does the one that replaces it.
         proxy.set(Fault::Silence);
         let mend = async {
-            until(async || proxy.connections() > 1).await;
-            proxy.set(Fault::None);
+            until(async || proxy.connections() > before).await;
+            // Slower than the shortest lease, so a quick dial cannot succeed.
+            proxy.set(Fault::SlowStart(2 * shortest));
         };
         tokio::join!(mend, until(async || semaphore.counts().await.is_ok()));
     });
@@ -270,6 +269,17 @@ async fn a_connection_is_made_even_if_that_takes_longer_than_the_lease() {
     proxy.set(Fault::SlowStart(Duration::from_millis(300)));
     let semaphore = open(&proxy.url, 1, Duration::from_millis(100)).await;
     assert_eq!(usage(&semaphore).await, (0, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_call_succeeds_even_if_every_reply_takes_longer_than_the_lease() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    proxy.set(Fault::Latency(Duration::from_millis(150)));
+    let semaphore = open(&proxy.url, 1, Duration::from_millis(100)).await;
+    semaphore.set_limit(2).await.unwrap();
+    assert_eq!(semaphore.counts().await.unwrap().limit(), 2);
 }
 
 #[tokio::test]

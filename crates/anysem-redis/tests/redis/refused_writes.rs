@@ -29,12 +29,13 @@ async fn holders_renew_and_release_on_a_full_server() {
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn a_refused_renewal_is_tried_again_until_it_succeeds() {
     let server = Server::start();
-    let semaphore = open(&server.url, 1, 4 * SHORT).await;
+    let semaphore = open(&server.url, 1, ENDLESS).await;
     let permit = semaphore.acquire().await.unwrap();
     server.refuse_writes();
     let (before, attempts) = (lease_end(&server), server.calls("time"));
-    // More refusals than a lease has regular renewals.
-    until(async || server.calls("time") >= attempts + 4).await;
+    // A reconnection brings one renewal forward. No other is due, so the rest are its retries.
+    server.run("CLIENT KILL USER app");
+    until(async || server.calls("time") >= attempts + 6).await;
     assert_eq!(lease_end(&server), before);
     server.accept_writes();
     until(async || lease_end(&server) > before).await;

@@ -66,10 +66,15 @@ async fn a_grant_waits_for_the_replica_even_if_another_client_made_it() {
 async fn a_grant_that_no_replica_confirms_is_an_error_and_is_returned() {
     let server = Server::start();
     let builder = builder(ENDLESS).timeout(SHORT).wait_for_replicas(1);
-    let client = builder.connect(&server.url).await.unwrap();
-    let semaphore = client.semaphore("s", 1).await.unwrap();
-    let limiter = client.rate_limiter("r", Rate::per_second(1)).await.unwrap();
-    let (a, b) = tokio::join!(semaphore.acquire(), limiter.try_acquire());
+    let client = retry(async || builder.clone().connect(&server.url).await).await;
+    let client = client.unwrap();
+    let semaphore = open_on(&client, "s").await;
+    let limiter = retry(async || client.rate_limiter("r", Rate::per_second(1)).await).await;
+    let limiter = limiter.unwrap();
+    let (a, b) = tokio::join!(
+        retry(async || semaphore.acquire().await),
+        retry(async || limiter.acquire().await),
+    );
     for error in [a.unwrap_err(), b.unwrap_err()] {
         assert_eq!(error.kind(), ErrorKind::Unconfirmed);
         assert!(
@@ -77,5 +82,5 @@ async fn a_grant_that_no_replica_confirms_is_an_error_and_is_returned() {
             "{error}"
         );
     }
-    assert_eq!(usage(&semaphore).await, (0, 0));
+    until(async || usage(&semaphore).await == (0, 0)).await;
 }

@@ -187,7 +187,7 @@ async fn run_holds_a_permit_for_as_long_as_its_job() {
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn permits_and_places_outlast_their_lease() {
     let server = Server::start();
-    let semaphore = open(&server.url, 300, SHORT).await;
+    let semaphore = open(&server.url, 300, 2 * SHORT).await;
     let mut permits = Vec::new();
     // More than one renewal call carries.
     for _ in 0..300 {
@@ -195,7 +195,7 @@ async fn permits_and_places_outlast_their_lease() {
     }
     let first = Waiter::queue(&semaphore, 1).await;
     let _second = Waiter::queue(&open(&server.url, 300, ENDLESS).await, 1).await;
-    tokio::time::sleep(SHORT * 3 / 2).await;
+    tokio::time::sleep(SHORT * 5 / 2).await;
     assert_eq!(usage(&semaphore).await, (300, 2));
     assert!(!permits.iter().any(|permit| permit.is_lost()));
     permits.pop().unwrap().release().await.unwrap();

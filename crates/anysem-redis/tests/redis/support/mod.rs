@@ -5,7 +5,7 @@ pub(crate) mod worker;
 
 use std::time::Duration;
 
-use anysem_redis::{Builder, Client, Error, Permit, Semaphore};
+use anysem_redis::{Builder, Client, Error, ErrorKind, Permit, Semaphore};
 use anysem_tokio::Tokio;
 use tokio::task::JoinHandle;
 
@@ -46,9 +46,29 @@ pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
     .await;
 }
 
+/// Repeats `call` while it times out, as one with a short timeout may on a busy machine.
+pub(crate) async fn retry<T>(mut call: impl AsyncFnMut() -> Result<T, Error>) -> Result<T, Error> {
+    soon(async {
+        loop {
+            match call().await {
+                Err(error) if error.kind() == ErrorKind::Unreachable => {}
+                outcome => return outcome,
+            }
+        }
+    })
+    .await
+}
+
+/// The semaphore `name` with a limit of 1, on a client whose timeout may be short.
+pub(crate) async fn open_on(client: &Client, name: &str) -> Semaphore {
+    retry(async || client.semaphore(name, 1).await)
+        .await
+        .unwrap()
+}
+
 /// The weight held and the number queued.
 pub(crate) async fn usage(semaphore: &Semaphore) -> (usize, usize) {
-    let counts = semaphore.counts().await.unwrap();
+    let counts = retry(async || semaphore.counts().await).await.unwrap();
     (counts.held(), counts.queued())
 }
 

@@ -20,6 +20,8 @@ pub(crate) enum Fault {
     Silence,
     /// Each new connection is silent for this long.
     SlowStart(Duration),
+    /// Every call takes this much longer.
+    Latency(Duration),
     /// The next call is kept for `deliver_delayed_call`, and its connection goes silent.
     DelayCall,
     /// The next reply is lost, and its connection is closed.
@@ -129,8 +131,10 @@ async fn relay_calls(
                 state.lock().fault = Fault::None;
                 return Ok(bytes);
             }
-            _ => to.write_all(&bytes).await?,
+            Fault::Latency(delay) => tokio::time::sleep(delay).await,
+            _ => {}
         }
+        to.write_all(&bytes).await?;
         bytes.clear();
     }
     Err(io::ErrorKind::UnexpectedEof.into())

@@ -137,7 +137,7 @@ pub(crate) fn unix_time() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
 }
 
-/// Takes turns for ever, and says which file it locked for each.
+/// Takes turns for ever, and says which file it locked for each, and if it outlived its lease.
 async fn soak(semaphore: &Semaphore, limit: usize, folder: &Path) {
     for turn in 0.. {
         let permit = semaphore.acquire().await.unwrap();
@@ -145,9 +145,13 @@ async fn soak(semaphore: &Semaphore, limit: usize, folder: &Path) {
         println!("{MARK}{:?}", file.as_ref().map(|(number, _)| number));
         tokio::time::sleep(Duration::from_millis(turn % 5)).await;
         drop(file);
+        if permit.is_lost() {
+            println!("{MARK}{:?}", permit.lost().await.kind());
+        }
         // The other turns end by dropping the permit.
         if turn % 2 == 0 {
-            permit.release().await.unwrap();
+            let outcome = permit.release().await;
+            assert!(outcome.is_ok() || outcome.is_err_and(|error| error.is_lease_lost()));
         }
     }
 }
