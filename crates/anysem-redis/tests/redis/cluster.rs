@@ -227,7 +227,7 @@ async fn a_holder_keeps_its_permit_while_the_slot_migrates() {
     let client = connect_to(builder(ENDLESS), target).await;
     let semaphore = client.semaphore("a", 1).await.unwrap();
     let first = semaphore.acquire().await.unwrap();
-    let renewing = connect_to(builder(2 * SHORT), target).await;
+    let renewing = connect_to(builder(ENDLESS), target).await;
     let waiter = Waiter::queue(&renewing.semaphore("a", 1).await.unwrap(), 1).await;
     let hasty = connect_to(builder(ENDLESS).timeout(SHORT), target).await;
     let refused = open_on(&hasty, "a").await;
@@ -266,6 +266,8 @@ async fn a_holder_keeps_its_permit_while_the_slot_migrates() {
                 .all(|error| error.to_string().contains("being migrated"))
         })
         .await;
+        // Reconnecting makes the holder renew now.
+        source.run("CLIENT KILL USER app");
         until(async || lease_end() > before).await;
         assert_eq!(usage(&semaphore).await, (1, 0));
     };
