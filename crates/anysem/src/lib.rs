@@ -65,7 +65,6 @@ extern crate std;
 #[macro_use]
 mod macros;
 
-mod atomic;
 #[cfg(all(anysem_diagnostics, feature = "std"))]
 pub mod diagnostics;
 mod events;
@@ -99,6 +98,7 @@ pub use runtime::{Spawn, Timer};
 pub use timeout::{TimedOut, Timeout, timeout};
 
 cfg_arc! {
+    mod atomic;
     mod batches;
     pub mod channel;
     pub mod limiter;

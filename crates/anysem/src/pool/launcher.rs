@@ -3,7 +3,6 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::pin::Pin;
-use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll, ready};
 
 use anysem_core::diagnostics::MapTrace;
@@ -101,7 +100,7 @@ impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InlineLau
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.slots.len() > self.jobs {
             // If nobody else wants the spare slot, freeing it would only bring it back here.
-            if self.pool.demand.load(Relaxed) == usize::from(self.acquire.is_some()) {
+            if self.pool.demand.get() == usize::from(self.acquire.is_some()) {
                 return Poll::Ready(());
             }
             self.free_spare_slot();

@@ -2,21 +2,20 @@
 
 mod acquire;
 mod debug;
+mod demand;
 mod notify;
 pub(crate) mod registration;
 pub(crate) mod run;
 mod slot;
 mod state;
 
-use core::sync::atomic::Ordering::Relaxed;
-
 use anysem_core::Semaphore;
 use anysem_core::diagnostics::{Kind, Resource, Trace};
 
-use crate::atomic::AtomicUsize;
 use crate::finally::Finally;
 use crate::lock::Lock;
 use acquire::Start;
+use demand::Demand;
 use notify::Notify;
 use registration::Registration;
 use run::Guarded;
@@ -89,9 +88,7 @@ pub struct Pool {
     /// The queue of waiters. Its permits follow `PoolState::permits`.
     slots: Semaphore,
     state: Lock<PoolState>,
-    /// A copy of `PoolState::demand`, so that a map can check it between items without the lock.
-    /// Only loaded and stored, which every chip can do. `Relaxed`: it publishes nothing else.
-    demand: AtomicUsize,
+    demand: Demand,
     became_idle: Notify,
     limit_changed: Notify,
     pub(crate) resource: Resource,
@@ -113,7 +110,7 @@ impl Pool {
             Self {
                 slots: Semaphore::new(limit).internal(),
                 state: Lock::new(PoolState::new(limit)),
-                demand: AtomicUsize::new(0),
+                demand: Demand::new(),
                 became_idle: Notify::new(),
                 limit_changed: Notify::new(),
                 resource: Resource::new(Kind::Pool, limit),
@@ -299,7 +296,7 @@ impl Pool {
     fn update<R>(&self, change: impl FnOnce(&mut PoolState) -> R) -> R {
         let (result, new_permits, became_idle) = self.state.with(|state| {
             let result = change(state);
-            self.demand.store(state.demand(), Relaxed);
+            self.demand.set(state.demand());
             (result, state.replenish(), state.note_idle())
         });
         let _even_if_a_waker_panics = Finally(|| {
