@@ -49,8 +49,8 @@ impl History {
         if turns::was_overtaken() && !written[known..].contains(&bits(value)) {
             turns::skip_the_rest();
         }
-        // This load cannot be put off: after one more write, loom would have dropped its value.
-        if written.iter().nth_back(KEPT - 1) == Some(&bits(value)) {
+        // This load cannot be put off: after one more write, loom would not offer its value.
+        if turns::has_waited() || written.iter().nth_back(KEPT - 1) == Some(&bits(value)) {
             turns::wake_for(Object::of(self));
         }
         value

@@ -77,9 +77,6 @@ impl Notify {
 
     /// Blocks until it is notified, or returns spuriously.
     pub fn wait(&self) {
-        // After a spurious return loom makes the other thread take a step. So only a preemption
-        // one step earlier lets this thread go on from there, and that one is not needless.
-        turns::wake_other();
-        turns::step(None, || self.0.wait());
+        turns::wait(|| self.0.wait());
     }
 }

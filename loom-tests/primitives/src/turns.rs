@@ -7,7 +7,10 @@
 //! So a thread that is preempted falls asleep until the other changes the object of its next step.
 //! If it runs before that, the preemption was needless, and the search has this outcome from the
 //! schedule without it. The execution is finished and checked, but loom does not branch from it.
-//! A wait, which may return spuriously, also wakes the other thread: see `Notify::wait`.
+//!
+//! A wait is the exception to both rules, because loom yields when it returns spuriously. The yield
+//! forces a step of the other thread, so the preemption before it was not needless. And a thread
+//! that has yielded can no longer read the older values, so its loads count as changes.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -31,6 +34,7 @@ struct Race {
     /// The object of the step that each thread is in.
     next: [Cell<Option<Object>>; 2],
     asleep: [Cell<bool>; 2],
+    has_waited: [Cell<bool>; 2],
     /// Whether the other thread went first in the latest step.
     was_overtaken: Cell<bool>,
 }
@@ -116,11 +120,19 @@ pub(crate) fn wake_for(object: Object) {
     }
 }
 
-/// Wakes the other thread, whatever its next step is on.
-pub(crate) fn wake_other() {
+/// A [`step`] that may yield.
+pub(crate) fn wait(operation: impl FnOnce()) {
     if let Some(race) = RACE.with_borrow(Option::clone) {
-        race.asleep[1 - race.running.get()].set(false);
+        let thread = race.running.get();
+        race.has_waited[thread].set(true);
+        race.asleep[1 - thread].set(false);
     }
+    step(None, operation);
+}
+
+pub(crate) fn has_waited() -> bool {
+    let has_waited = |race: &Rc<Race>| race.has_waited[race.running.get()].get();
+    RACE.with_borrow(|race| race.as_ref().is_some_and(has_waited))
 }
 
 /// A [`step`] whose order against any other step on `object` can matter.

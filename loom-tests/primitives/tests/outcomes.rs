@@ -25,6 +25,8 @@ enum Step {
     Notify,
     /// Sleeps until the other thread's flag is up.
     Wait,
+    /// Sleeps until it is notified or wakes spuriously.
+    WaitOnce,
 }
 
 use Step::*;
@@ -94,6 +96,7 @@ impl Memory {
             }
             Raise(order) => self.flags[thread].store(1, order),
             Notify => self.notify.notify(),
+            WaitOnce => self.notify.wait(),
             Wait => {
                 let mut slept = false;
                 while self.flags[1 - thread].load(Relaxed) == 0 {
@@ -220,6 +223,21 @@ fn a_load_can_come_after_the_other_threads_load_and_write() {
 #[test]
 fn a_thread_goes_on_after_it_has_waited_for_a_lock() {
     assert_nothing_is_missed(&[vec![AddUnderLock(0)], vec![Add(0, Relaxed), Lock]]);
+}
+
+#[test]
+fn a_load_after_a_spurious_wake_up_can_still_come_first() {
+    let outcomes = assert_nothing_is_missed(&[
+        vec![
+            Load(0, Relaxed),
+            WaitOnce,
+            Load(0, Relaxed),
+            Add(1, Relaxed),
+        ],
+        vec![Lock, Add(0, Relaxed), Add(1, Relaxed), Notify],
+    ]);
+    // The second load is before the other thread's first add, and the add is after its second.
+    assert!(outcomes.iter().any(|[first, ..]| first == &[0, 0, 1]));
 }
 
 #[test]
