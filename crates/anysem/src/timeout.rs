@@ -97,6 +97,25 @@ impl<T: Timer, F> fmt::Debug for Timeout<T, F> {
 }
 
 /// A job did not finish within its [`timeout`].
+///
+/// # Examples
+///
+/// Pass it on as an I/O error:
+///
+/// ```
+/// use anysem_tokio::Tokio;
+/// use std::{io, time::Duration};
+///
+/// async fn read_reply() -> io::Result<String> {
+///     let silent_server = std::future::pending();
+///     anysem::timeout(Tokio, Duration::from_secs(5), silent_server).await?
+/// }
+///
+/// #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     assert_eq!(read_reply().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimedOut(());
 

@@ -53,11 +53,13 @@ cfg_arc! {
 /// the first waiter is overtaken at most `max_overtakes` times. That pays when many tasks each hold
 /// a permit very briefly. It works on any executor and never allocates.
 ///
-/// # Guard a busy resource
+/// # Example: guard a busy resource
 ///
 /// ```
+/// # use anysem_core as anysem;
 /// # futures_executor::block_on(async {
-/// # use anysem_core::BargingSemaphore;
+/// use anysem::BargingSemaphore;
+///
 /// static PARSERS: BargingSemaphore = BargingSemaphore::new(4, 16);
 ///
 /// let permit = PARSERS.acquire().await?;
@@ -132,6 +134,17 @@ impl BargingSemaphore {
     /// # Cancel safety
     ///
     /// Dropping the future gives up its place in the queue. It holds no permit until it finishes.
+    ///
+    /// # Example: wait for a free parser
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// # futures_executor::block_on(async {
+    /// let parsers = anysem::BargingSemaphore::new(4, 16);
+    /// let _permit = parsers.acquire().await.unwrap();
+    /// assert_eq!(parsers.available_permits(), 3);
+    /// # });
+    /// ```
     #[inline]
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire(&self) -> BargingAcquire<'_> {
@@ -154,6 +167,17 @@ impl BargingSemaphore {
     /// # Cancel safety
     ///
     /// Dropping the future gives up its place in the queue. It holds no permit until it finishes.
+    ///
+    /// # Example: share a memory budget
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// # futures_executor::block_on(async {
+    /// let kilobytes = anysem::BargingSemaphore::new(1024, 16);
+    /// let _buffer = kilobytes.acquire_many(64).await.unwrap();
+    /// assert_eq!(kilobytes.available_permits(), 960);
+    /// # });
+    /// ```
     #[inline]
     #[track_caller]
     pub fn acquire_many(&self, n: u32) -> BargingAcquire<'_> {
@@ -167,10 +191,12 @@ impl BargingSemaphore {
     /// If no permit is free, the first waiter may not be overtaken again, or the semaphore is
     /// closed.
     ///
-    /// # Shed work when busy
+    /// # Example: shed work when busy
     ///
     /// ```
-    /// # use anysem_core::{BargingSemaphore, TryAcquireError};
+    /// # use anysem_core as anysem;
+    /// use anysem::{BargingSemaphore, TryAcquireError};
+    ///
     /// let thumbnails = BargingSemaphore::new(1, 16);
     /// let _rendering = thumbnails.try_acquire().unwrap();
     /// assert_eq!(thumbnails.try_acquire().unwrap_err(), TryAcquireError::NoPermits);
@@ -227,6 +253,17 @@ impl BargingSemaphore {
 
     /// Makes every unfinished and future acquire fail with [`AcquireError`](crate::AcquireError),
     /// and wakes the waiters. Permits already handed out stay valid.
+    ///
+    /// # Example: turn work away at shutdown
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// # futures_executor::block_on(async {
+    /// let parsers = anysem::BargingSemaphore::new(4, 16);
+    /// parsers.close();
+    /// assert!(parsers.acquire().await.is_err());
+    /// # });
+    /// ```
     pub fn close(&self) {
         self.resource.close();
         self.queue.close();

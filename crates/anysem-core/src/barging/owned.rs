@@ -24,11 +24,14 @@ impl BargingSemaphore {
     ///
     /// Dropping the future gives up its place in the queue. It holds no permit until it finishes.
     ///
-    /// # Move a permit to another thread
+    /// # Example: move a permit to another thread
     ///
     /// ```
+    /// # use anysem_core as anysem;
     /// # futures_executor::block_on(async {
-    /// # use {anysem_core::BargingSemaphore, std::sync::Arc};
+    /// use anysem::BargingSemaphore;
+    /// use std::sync::Arc;
+    ///
     /// let workers = Arc::new(BargingSemaphore::new(1, 16));
     /// let permit = workers.clone().acquire_owned().await.unwrap();
     /// std::thread::spawn(move || drop(permit)).join().unwrap();
@@ -108,6 +111,25 @@ acquire_future!(
 /// # Panics
 ///
 /// The drop panics if the semaphore would pass [`BargingSemaphore::MAX_PERMITS`].
+///
+/// # Example: keep a permit in a struct
+///
+/// ```
+/// # use anysem_core as anysem;
+/// use anysem::{BargingSemaphore, OwnedBargingPermit};
+/// use std::sync::Arc;
+///
+/// struct Connection {
+///     _permit: OwnedBargingPermit,
+/// }
+///
+/// let open = Arc::new(BargingSemaphore::new(100, 16));
+/// let connection = Connection { _permit: Arc::clone(&open).try_acquire_owned()? };
+/// assert_eq!(open.available_permits(), 99);
+/// drop(connection);
+/// assert_eq!(open.available_permits(), 100);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "dropping a permit gives it back at once"]
 #[clippy::has_significant_drop]
 pub struct OwnedBargingPermit(Permit<PermitHandle<Arc<BargingSemaphore>>>);

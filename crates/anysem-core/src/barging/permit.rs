@@ -55,10 +55,12 @@ impl<S: Pointer> Handle for PermitHandle<S> {
 ///
 /// The drop panics if the semaphore would pass [`BargingSemaphore::MAX_PERMITS`].
 ///
-/// # Give back what a job did not need
+/// # Example: give back what a job did not need
 ///
 /// ```
-/// # use anysem_core::BargingSemaphore;
+/// # use anysem_core as anysem;
+/// use anysem::BargingSemaphore;
+///
 /// let buffers = BargingSemaphore::new(8, 16);
 /// let mut reserved = buffers.try_acquire_many(5).unwrap();
 /// drop(reserved.split(2));

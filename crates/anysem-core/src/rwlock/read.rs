@@ -116,6 +116,19 @@ impl<'a, T: ?Sized> RwLockReadGuard<'a, T> {
     /// Narrows the guard to a part of the value.
     ///
     /// Call it as `RwLockReadGuard::map(guard, f)`.
+    ///
+    /// # Example: lend out one field for reading
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// # futures_executor::block_on(async {
+    /// use anysem::{RwLock, RwLockReadGuard};
+    ///
+    /// let server = RwLock::new(("localhost", 80));
+    /// let port = RwLockReadGuard::map(server.read().await, |(_host, port)| port);
+    /// assert_eq!(*port, 80);
+    /// # });
+    /// ```
     #[inline]
     pub fn map<F, U: ?Sized>(this: Self, f: F) -> RwLockReadGuard<'a, U>
     where

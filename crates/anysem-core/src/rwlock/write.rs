@@ -157,6 +157,23 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
 
     /// Like [`downgrade`](Self::downgrade), to a part of the value. `f` runs before any reader
     /// comes in.
+    ///
+    /// # Example: add an entry, and go on reading it
+    ///
+    /// ```
+    /// # use anysem_core as anysem;
+    /// # futures_executor::block_on(async {
+    /// use anysem::{RwLock, RwLockWriteGuard};
+    ///
+    /// let versions = RwLock::new(vec!["1.0"]);
+    /// let mut writer = versions.write().await;
+    /// writer.push("1.1");
+    ///
+    /// let latest = RwLockWriteGuard::downgrade_map(writer, |all| &all[all.len() - 1]);
+    /// assert_eq!(*latest, "1.1");
+    /// assert!(versions.try_read().is_ok());
+    /// # });
+    /// ```
     #[inline]
     pub fn downgrade_map<F, U: ?Sized>(this: Self, f: F) -> RwLockReadGuard<'a, U>
     where

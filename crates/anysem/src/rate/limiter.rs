@@ -23,16 +23,16 @@ use crate::Timer;
 /// use anysem::{Rate, RateLimiter};
 /// use anysem_tokio::Tokio;
 ///
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-/// # async fn main() {
-/// let limiter = RateLimiter::new(Tokio, Rate::per_second(10));
-/// let began = tokio::time::Instant::now();
-/// for _ in 0..5 {
-///     limiter.acquire().await;
-///     // Send a request.
+/// #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let limiter = RateLimiter::new(Tokio, Rate::per_second(10));
+///     let began = tokio::time::Instant::now();
+///     for _ in 0..5 {
+///         limiter.acquire().await;
+///         // Send a request.
+///     }
+///     assert_eq!(began.elapsed().as_millis(), 400);
 /// }
-/// assert_eq!(began.elapsed().as_millis(), 400);
-/// # }
 /// ```
 ///
 /// # Fairness
@@ -64,12 +64,12 @@ impl<T> RateLimiter<T> {
         /// use anysem::{Rate, RateLimiter};
         /// use anysem_tokio::Tokio;
         ///
-        /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-        /// # async fn main() {
-        /// static API: RateLimiter<Tokio> = RateLimiter::new(Tokio, Rate::per_minute(60));
+        /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+        /// async fn main() {
+        ///     static API: RateLimiter<Tokio> = RateLimiter::new(Tokio, Rate::per_minute(60));
         ///
-        /// API.acquire().await;
-        /// # }
+        ///     API.acquire().await;
+        /// }
         /// ```
         #[cfg_attr(anysem_diagnostics, track_caller)]
         pub const fn new(timer: T, rate: Rate) -> Self {
@@ -101,14 +101,14 @@ impl<T> RateLimiter<T> {
     /// use anysem::{Rate, RateLimiter};
     /// use anysem_tokio::Tokio;
     ///
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() {
-    /// let limiter = RateLimiter::new(Tokio, Rate::per_second(100));
-    /// limiter.acquire().await;
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let limiter = RateLimiter::new(Tokio, Rate::per_second(100));
+    ///     limiter.acquire().await;
     ///
-    /// limiter.set_rate(Rate::per_second(2));
-    /// assert_eq!(limiter.wait_time(1), Ok(Duration::from_millis(500)));
-    /// # }
+    ///     limiter.set_rate(Rate::per_second(2));
+    ///     assert_eq!(limiter.wait_time(1), Ok(Duration::from_millis(500)));
+    /// }
     /// ```
     pub fn set_rate(&self, rate: Rate) {
         self.shared.set_rate(rate);
@@ -124,13 +124,13 @@ impl<T> RateLimiter<T> {
     /// use anysem::{Rate, RateLimiter};
     /// use anysem_tokio::Tokio;
     ///
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() {
-    /// let limiter = RateLimiter::new(Tokio, Rate::per_second(10));
-    /// if limiter.queued() < 100 {
-    ///     limiter.acquire().await;
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let limiter = RateLimiter::new(Tokio, Rate::per_second(10));
+    ///     if limiter.queued() < 100 {
+    ///         limiter.acquire().await;
+    ///     }
     /// }
-    /// # }
     /// ```
     pub fn queued(&self) -> usize {
         self.shared
@@ -154,14 +154,14 @@ impl<T: Timer> RateLimiter<T> {
     /// use anysem::{Rate, RateLimiter};
     /// use anysem_tokio::Tokio;
     ///
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() {
-    /// let attempts = RateLimiter::new(Tokio, Rate::per_second(1));
-    /// for _ in 0..3 {
-    ///     attempts.acquire().await;
-    ///     // Try to connect.
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let attempts = RateLimiter::new(Tokio, Rate::per_second(1));
+    ///     for _ in 0..3 {
+    ///         attempts.acquire().await;
+    ///         // Try to connect.
+    ///     }
     /// }
-    /// # }
     /// ```
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire(&self) -> impl Future<Output = ()> {
@@ -192,15 +192,15 @@ impl<T: Timer> RateLimiter<T> {
     /// use anysem::{Rate, RateLimiter};
     /// use anysem_tokio::Tokio;
     ///
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() {
-    /// let bytes = RateLimiter::new(Tokio, Rate::per_second(1_000_000));
-    /// for chunk in vec![0_u8; 200_000].chunks(65_536) {
-    ///     bytes.acquire_many(chunk.len() as u32).await.unwrap();
-    ///     // Write the chunk.
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let bytes = RateLimiter::new(Tokio, Rate::per_second(1_000_000));
+    ///     for chunk in vec![0_u8; 200_000].chunks(65_536) {
+    ///         bytes.acquire_many(chunk.len() as u32).await.unwrap();
+    ///         // Write the chunk.
+    ///     }
+    ///     assert!(bytes.acquire_many(2_000_000).await.is_err());
     /// }
-    /// assert!(bytes.acquire_many(2_000_000).await.is_err());
-    /// # }
     /// ```
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn acquire_many(&self, cost: u32) -> impl Future<Output = Result<(), TooCostly>> {
@@ -225,12 +225,12 @@ impl<T: Timer> RateLimiter<T> {
     /// use anysem::{Rate, RateLimiter};
     /// use anysem_tokio::Tokio;
     ///
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() {
-    /// let warnings = RateLimiter::new(Tokio, Rate::per_minute(1));
-    /// assert!(warnings.try_acquire());
-    /// assert!(!warnings.try_acquire());
-    /// # }
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let warnings = RateLimiter::new(Tokio, Rate::per_minute(1));
+    ///     assert!(warnings.try_acquire());
+    ///     assert!(!warnings.try_acquire());
+    /// }
     /// ```
     #[must_use = "`false` means that the start must not go ahead"]
     pub fn try_acquire(&self) -> bool {
@@ -252,12 +252,12 @@ impl<T: Timer> RateLimiter<T> {
     /// use anysem::{Rate, RateLimiter};
     /// use anysem_tokio::Tokio;
     ///
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() {
-    /// let emails = RateLimiter::new(Tokio, Rate::per_minute(100).unpaced());
-    /// assert_eq!(emails.try_acquire_many(70), Ok(true));
-    /// assert_eq!(emails.try_acquire_many(70), Ok(false));
-    /// # }
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let emails = RateLimiter::new(Tokio, Rate::per_minute(100).unpaced());
+    ///     assert_eq!(emails.try_acquire_many(70), Ok(true));
+    ///     assert_eq!(emails.try_acquire_many(70), Ok(false));
+    /// }
     /// ```
     pub fn try_acquire_many(&self, cost: u32) -> Result<bool, TooCostly> {
         if cost == 0 {
@@ -293,12 +293,12 @@ impl<T: Timer> RateLimiter<T> {
     /// use anysem::{Rate, RateLimiter};
     /// use anysem_tokio::Tokio;
     ///
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() {
-    /// let limiter = RateLimiter::new(Tokio, Rate::per_minute(5).unpaced());
-    /// limiter.acquire().await;
-    /// assert_eq!(limiter.available(), 4);
-    /// # }
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let limiter = RateLimiter::new(Tokio, Rate::per_minute(5).unpaced());
+    ///     limiter.acquire().await;
+    ///     assert_eq!(limiter.available(), 4);
+    /// }
     /// ```
     pub fn available(&self) -> u64 {
         let (meter, ahead, now) = self.look();
@@ -323,14 +323,14 @@ impl<T: Timer> RateLimiter<T> {
     /// use anysem::{Rate, RateLimiter};
     /// use anysem_tokio::Tokio;
     ///
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() {
-    /// let limiter = RateLimiter::new(Tokio, Rate::per_minute(2).unpaced());
-    /// while limiter.try_acquire() {}
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let limiter = RateLimiter::new(Tokio, Rate::per_minute(2).unpaced());
+    ///     while limiter.try_acquire() {}
     ///
-    /// let wait = limiter.wait_time(1).unwrap();
-    /// assert_eq!(wait.as_secs_f64().ceil(), 60.0);
-    /// # }
+    ///     let wait = limiter.wait_time(1).unwrap();
+    ///     assert_eq!(wait.as_secs_f64().ceil(), 60.0);
+    /// }
     /// ```
     pub fn wait_time(&self, cost: u32) -> Result<Duration, TooCostly> {
         if cost == 0 {

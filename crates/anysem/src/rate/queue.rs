@@ -40,9 +40,9 @@ impl Count {
     }
 }
 
-/// One waiter's place.
+/// Where one waiter stands in the queue, and what it costs.
 #[derive(Clone, Copy)]
-pub(super) struct Ticket {
+pub(super) struct Position {
     /// All who joined earlier.
     before: Count,
     pub(super) cost: u32,
@@ -94,45 +94,45 @@ impl Queue {
         self.first.map(|first| first.cost)
     }
 
-    pub(super) fn join(&mut self, cost: u32, turn_is_free: bool) -> Ticket {
+    pub(super) fn join(&mut self, cost: u32, turn_is_free: bool) -> Position {
         if self.is_clear(turn_is_free) {
             (self.poll_expected_at, self.last_check_at) = (NEVER, 0);
         }
         let before = self.joined;
         self.joined.add(cost);
-        Ticket { before, cost }
+        Position { before, cost }
     }
 
     /// Whether the first waiter is older than this one.
     #[inline]
-    pub(super) fn is_behind_first(&self, ticket: Ticket) -> bool {
-        (self.first).is_some_and(|first| first.number < ticket.before.waiters)
+    pub(super) fn is_behind_first(&self, position: Position) -> bool {
+        (self.first).is_some_and(|first| first.number < position.before.waiters)
     }
 
     /// Whether the first waiter is younger than this one, and so has passed it.
     #[inline]
-    pub(super) fn is_passed(&self, ticket: Ticket) -> bool {
-        (self.first).is_some_and(|first| first.number > ticket.before.waiters)
+    pub(super) fn is_passed(&self, position: Position) -> bool {
+        (self.first).is_some_and(|first| first.number > position.before.waiters)
     }
 
     /// Makes the holder of a turn first. Returns whether that displaces another.
-    pub(super) fn claim_first(&mut self, ticket: Ticket, due: Nanos) -> bool {
-        let displaces = self.is_passed(ticket);
+    pub(super) fn claim_first(&mut self, position: Position, due: Nanos) -> bool {
+        let displaces = self.is_passed(position);
         self.first = Some(First {
-            number: ticket.before.waiters,
-            cost: ticket.cost,
+            number: position.before.waiters,
+            cost: position.cost,
         });
         self.poll_expected_at = due;
-        if ticket.before.waiters > self.before_front.waiters {
-            self.before_front = ticket.before;
+        if position.before.waiters > self.before_front.waiters {
+            self.before_front = position.before;
         }
         displaces
     }
 
     /// Returns whether another waiter is first, so that a turn which this one holds is one too many.
-    pub(super) fn leave(&mut self, ticket: Ticket, has_turn: bool, now: Nanos) -> bool {
-        self.left.add(ticket.cost);
-        let another_is_first = self.is_behind_first(ticket) || self.is_passed(ticket);
+    pub(super) fn leave(&mut self, position: Position, has_turn: bool, now: Nanos) -> bool {
+        self.left.add(position.cost);
+        let another_is_first = self.is_behind_first(position) || self.is_passed(position);
         if has_turn && !another_is_first {
             (self.first, self.poll_expected_at) = (None, now);
         }
@@ -149,13 +149,13 @@ impl Queue {
         is_overdue
     }
 
-    /// About those that are ahead of `ticket`. Too few only bring a check forward, so all who have
-    /// left are taken to have been ahead.
-    pub(super) fn ahead_of(&self, ticket: Ticket) -> Count {
+    /// About those that are ahead of `position`. Too few only bring a check forward, so all who
+    /// have left are taken to have been ahead.
+    pub(super) fn ahead_of(&self, position: Position) -> Count {
         if self.left.waiters > self.before_front.waiters {
-            ticket.before.less(self.left)
+            position.before.less(self.left)
         } else {
-            ticket.before.less(self.before_front)
+            position.before.less(self.before_front)
         }
     }
 

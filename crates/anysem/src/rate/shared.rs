@@ -9,7 +9,7 @@ use anysem_core::Semaphore;
 use anysem_core::diagnostics::{Kind, Resource};
 
 use super::meter::Meter;
-use super::queue::{Count, Queue, Ticket, next_check};
+use super::queue::{Count, Position, Queue, next_check};
 use super::slices::InlineSlices;
 use super::time::Nanos;
 use super::{Rate, TooCostly};
@@ -141,19 +141,23 @@ impl Shared {
     }
 
     /// The step of a waiter that holds a turn.
-    pub(super) fn step_with_turn(&self, ticket: Ticket, now: Duration) -> Result<Step, TooCostly> {
+    pub(super) fn step_with_turn(
+        &self,
+        position: Position,
+        now: Duration,
+    ) -> Result<Step, TooCostly> {
         let mut displaced_another = false;
-        let ask = |state: &State| state.meter.due(ticket.cost);
+        let ask = |state: &State| state.meter.due(position.cost);
         let step = self.decide(now, ask, |State { meter, queue }, due| {
             let (due, now) = (due?, meter.latest());
-            if queue.is_behind_first(ticket) {
+            if queue.is_behind_first(position) {
                 return Ok(Step::GiveWay);
             }
             if due > now {
-                displaced_another = queue.claim_first(ticket, due);
+                displaced_another = queue.claim_first(position, due);
                 return Ok(Step::Sleep { now, until: due });
             }
-            meter.spend(ticket.cost);
+            meter.spend(position.cost);
             Ok(Step::Started { now })
         });
         if displaced_another {
@@ -163,12 +167,12 @@ impl Shared {
     }
 
     /// The step of a waiter that has no turn yet.
-    pub(super) fn step_without_turn(&self, ticket: Ticket, now: Duration) -> Step {
+    pub(super) fn step_without_turn(&self, position: Position, now: Duration) -> Step {
         let passed_one = self.pass_overdue_waiter(now);
         let (now, first_due, ahead, rate) = self.state.with(|State { meter, queue }| {
             let now = meter.latest();
             let first_due = queue.poll_expected_at(now);
-            (now, first_due, queue.ahead_of(ticket), meter.rate())
+            (now, first_due, queue.ahead_of(position), meter.rate())
         });
         // Waiters that are not polled come in runs, such as all those of one task.
         let ahead = if passed_one { Count::ZERO } else { ahead };

@@ -8,7 +8,7 @@ use anysem_core::{Acquire, SemaphorePermit};
 use pin_project_lite::pin_project;
 
 use super::TooCostly;
-use super::queue::Ticket;
+use super::queue::Position;
 use super::shared::{ReplanChecks, Shared, Step};
 use super::time::{NEVER, Nanos, duration};
 use crate::Timer;
@@ -17,7 +17,7 @@ pin_project! {
     pub(super) struct Waiter<'a, T, S> {
         shared: &'a Shared,
         timer: &'a T,
-        ticket: Ticket,
+        position: Position,
         turn: Option<SemaphorePermit<'a>>,
         #[pin]
         turn_request: Option<Acquire<'a>>,
@@ -44,7 +44,7 @@ impl<'a, T, S> Waiter<'a, T, S> {
         Self {
             shared,
             timer,
-            ticket: (shared.state).with(|state| state.queue.join(cost, turn_is_free)),
+            position: (shared.state).with(|state| state.queue.join(cost, turn_is_free)),
             turn: None,
             turn_request: Some(shared.turn.acquire()),
             listener: None,
@@ -103,8 +103,8 @@ impl<'a, T, S> Waiter<'a, T, S> {
     }
 
     fn leave(mut self: Pin<&mut Self>) {
-        let (shared, ticket, started_at) = (self.shared, self.ticket, self.started_at);
-        if self.turn.is_none() && shared.state.with(|state| state.queue.is_passed(ticket)) {
+        let (shared, position, started_at) = (self.shared, self.position, self.started_at);
+        if self.turn.is_none() && shared.state.with(|state| state.queue.is_passed(position)) {
             // Its turn came while it was not polled. Dropping the request would hand that on.
             self.as_mut()
                 .poll_turn(&mut Context::from_waker(Waker::noop()));
@@ -112,7 +112,7 @@ impl<'a, T, S> Waiter<'a, T, S> {
         let mut this = self.project();
         let (turn, now) = (this.turn.take(), started_at.unwrap_or(NEVER));
         let another_is_first =
-            (shared.state).with(|state| state.queue.leave(ticket, turn.is_some(), now));
+            (shared.state).with(|state| state.queue.leave(position, turn.is_some(), now));
         let _after_a_cancel = started_at.is_none().then(|| ReplanChecks(shared));
         this.listener.set(None);
         match turn {
@@ -130,7 +130,7 @@ impl<T: Timer<Sleep = S>, S: Future> Future for Waiter<'_, T, S> {
         // It is woken for much besides its turn, so no wake is noted as a grant.
         _ = (this.trace).waiting(
             &this.shared.resource,
-            this.ticket.cost as usize,
+            this.position.cost as usize,
             0,
             cx.waker(),
         );
@@ -146,13 +146,13 @@ impl<T: Timer<Sleep = S>, S: Future> Future for Waiter<'_, T, S> {
                 return Poll::Pending;
             }
 
-            let (shared, ticket, now) = (*this.shared, *this.ticket, this.timer.now());
+            let (shared, position, now) = (*this.shared, *this.position, this.timer.now());
             if slept && this.turn.is_some() && !turn_came {
                 shared.make_up_lateness(*this.sleep_ends_at, now);
             }
             let step = match this.turn {
-                Some(_) => shared.step_with_turn(ticket, now)?,
-                None => shared.step_without_turn(ticket, now),
+                Some(_) => shared.step_with_turn(position, now)?,
+                None => shared.step_without_turn(position, now),
             };
             match step {
                 Step::Started { now } => {

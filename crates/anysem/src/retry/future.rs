@@ -92,6 +92,7 @@ where
     Fut: Future<Output = Result<R, E>>,
 {
     /// Retries only the errors for which `is_transient` is true. By default all are retried.
+    /// [`retry`] has an example.
     pub fn retry_if<New>(self, is_transient: New) -> Retrying<T, F, Fut, New, After, On>
     where
         New: FnMut(&E) -> bool,
@@ -103,6 +104,33 @@ where
     ///
     /// The wait is then the longer of that and the policy's own. If the server asks for more than
     /// [`Retry::max_retry_after`], its error is returned at once.
+    ///
+    /// # Examples
+    ///
+    /// Obey a `Retry-After` header:
+    ///
+    /// ```
+    /// use anysem::{Retry, retry};
+    /// use anysem_tokio::Tokio;
+    /// use std::time::Duration;
+    ///
+    /// struct Busy {
+    ///     retry_after: Option<Duration>,
+    /// }
+    ///
+    /// async fn fetch(attempt: u32) -> Result<(), Busy> {
+    ///     let retry_after = Some(Duration::from_secs(20));
+    ///     if attempt == 0 { Err(Busy { retry_after }) } else { Ok(()) }
+    /// }
+    ///
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let began = tokio::time::Instant::now();
+    ///     let reply = retry(Tokio, Retry::new(), fetch).retry_after(|busy| busy.retry_after).await;
+    ///     assert!(reply.is_ok());
+    ///     assert_eq!(began.elapsed().as_secs(), 20);
+    /// }
+    /// ```
     pub fn retry_after<New>(self, hint: New) -> Retrying<T, F, Fut, If, New, On>
     where
         New: FnMut(&E) -> Option<Duration>,
@@ -111,7 +139,7 @@ where
     }
 
     /// Calls `notify` before each wait, with the error, the number of the attempt that failed and
-    /// the length of the wait.
+    /// the length of the wait. [`retry`] has an example.
     pub fn on_retry<New>(self, notify: New) -> Retrying<T, F, Fut, If, After, New>
     where
         New: FnMut(&E, u32, Duration),

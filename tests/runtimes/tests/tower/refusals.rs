@@ -229,19 +229,19 @@ async fn a_client_is_admitted_after_retry_after_and_not_a_second_sooner() {
 async fn a_client_refused_by_a_full_queue_starts_at_once_after_retry_after() {
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (rate, places) = (random_rate(&mut random), random.usize(1..30));
+        let (rate, bound) = (random_rate(&mut random), random.usize(1..30));
         let server = Server::new(match seed % 2 {
-            0 => builder().rate(rate).max_queue(places),
-            _ => builder().rate_per_key(rate).max_queue_per_key(places),
+            0 => builder().rate(rate).max_queue(bound),
+            _ => builder().rate_per_key(rate).max_queue_per_key(bound),
         });
-        while server.limiter.queued() < places {
+        while server.limiter.queued() < bound {
             server.begin(QUICK).await;
         }
         let (429, Some(seconds)) = server.send(QUICK).await else {
             panic!("seed {seed}");
         };
         // Each timer may be late by tokio's tick.
-        sleep(secs(seconds) + ms(places as u64)).await;
+        sleep(secs(seconds) + ms(bound as u64)).await;
         let began = tokio::time::Instant::now();
         assert_eq!(server.send(QUICK).await, OK, "seed {seed}");
         assert!(
