@@ -195,6 +195,11 @@ impl Held<'_> {
             // SAFETY: it is waiting, the list is held, and the caller vouches for the future.
             return unsafe { node.swap_wake_handle(wake_handle) };
         }
+        // The only waiter has no ring to mend and no gap to close.
+        if self.len() == 1 {
+            self.0.len.store(0, Relaxed);
+            return self.0.root.set(None);
+        }
         let mut place = &self.0.root;
         let mut depth = 0;
         while let Some(leader) = Node::at(place).filter(|it| it.priority() != node.priority()) {

@@ -37,18 +37,21 @@ impl Engine {
     /// The waiter has just been set waiting, and once queued it keeps I4 even if this panics.
     #[inline]
     pub(super) unsafe fn link(&self, waiter: &Waiter) -> Option<State> {
-        let outcome = self.with_list(|list| {
-            if let EnqueueResult::Settled(outcome) = self.word.take_or_queue(waiter.weight(), 0) {
-                return Some(outcome);
+        let result = self.with_list(|list| {
+            let result = self.word.take_or_queue(waiter.weight(), 0);
+            if let EnqueueResult::Queued(_) = result {
+                // SAFETY: the caller vouches for the waiter.
+                unsafe { list.push(waiter.into()) };
             }
-            // SAFETY: the caller vouches for the waiter.
-            unsafe { list.push(waiter.into()) };
-            None
+            result
         });
-        if outcome.is_none() {
-            self.serve(self.word.peek());
+        match result {
+            EnqueueResult::Settled(outcome) => return Some(outcome),
+            // Whoever changes the word after this one sees `QUEUED`, and serves (I7).
+            EnqueueResult::Queued(word) if word.may_serve() => self.serve(word),
+            _ => {}
         }
-        outcome
+        None
     }
 
     /// Calls [`Held::update_waiter`].
@@ -56,20 +59,25 @@ impl Engine {
     /// # Safety
     ///
     /// The waiter was enqueued here and not removed, and the caller is its future.
+    #[inline]
     pub(crate) unsafe fn update_waiter(
         &self,
         waiter: &Waiter,
         replacement: Option<&mut WakeHandle>,
     ) {
-        self.with_list(|list| {
+        let someone_waits = self.with_list(|list| {
             // SAFETY: passed on to the caller.
             unsafe { list.update_waiter(waiter.into(), replacement) };
             if list.len() == 0 {
                 // Relaxed: it hands nothing to anyone.
                 self.word.0.fetch_and(!QUEUED, Relaxed);
+                return false;
             }
+            true
         });
-        self.serve(self.word.peek());
+        if someone_waits {
+            self.serve(self.word.peek());
+        }
     }
 
     /// Releases permits that came from the queue.
