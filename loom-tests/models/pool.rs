@@ -136,7 +136,7 @@ fn a_brief_pause_strands_no_arrival() {
 
 #[test]
 fn a_blocked_thread_whose_grant_meets_a_pause_waits_again() {
-    bounded(2, || {
+    unbounded(|| {
         let [pool, pauser, arrival] = pool_of(1);
         let running = slot(&pool);
         race![

@@ -87,10 +87,12 @@ threads! {
     OwnedRwLockMappedWriteGuard<T, u8>: [], [];
 }
 
+type Trimmer = Box<dyn Fn(&str) -> &str + Send>;
+
 /// A value with lifetimes in its type can make a spawned task fail with "not general enough".
 #[expect(dead_code, reason = "it only has to compile")]
 fn guards_are_held_across_an_await<'a>(
-    mutex: std::sync::Arc<Mutex<Box<dyn Fn(&str) -> &str + Send>>>,
+    mutex: std::sync::Arc<Mutex<Trimmer>>,
     lock: &'a RwLock<(&'a str, Box<dyn Error + Send + Sync>)>,
 ) -> impl Future + Send {
     async move {
