@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 
 use anysem::limiter::{Acquire, Builder};
 use anysem::{Limiter, Rate, Slot, Spawn};
@@ -15,11 +15,23 @@ use crate::support::{Jobs, assert_limiter_free, poll_once, waiting};
 
 #[test]
 fn an_acquire_that_is_polled_once_and_kept_is_passed_and_keeps_its_place() {
-    let (executor, jobs) = Jobs::new();
+    let (_, jobs) = Jobs::new();
     let limiter = jobs.limiter().limit(100).rate(Rate::per_second(10)).build();
     drop(limiter.try_acquire());
     let mut kept = waiting(limiter.acquire());
-    assert!(executor.block_on(limiter.acquire()).is_ok());
+    let (waker, mut next) = (CountingWaker::new(), Box::pin(limiter.acquire()));
+    // By hand, so that a job which only ever wakes itself fails the test and does not hang it.
+    let started = (0..10).find_map(|_| {
+        let wakes = waker.wakes();
+        if let Poll::Ready(slot) = waker.poll(next.as_mut()) {
+            return Some(slot);
+        }
+        while waker.wakes() == wakes {
+            assert!(jobs.clock.advance_to_next(), "nothing will wake it");
+        }
+        None
+    });
+    assert!(started.is_some_and(|slot| slot.is_ok()));
     assert!((1100..=2100).contains(&jobs.now()), "{}", jobs.now());
 
     let mut later = waiting(limiter.acquire());

@@ -233,3 +233,21 @@ fn a_weight_of_zero_panics() {
     let limiter = Jobs::new().1.limiter().build();
     drop(limiter.run(|_| pending::<Outcome>()).weight(0));
 }
+
+#[test]
+fn in_a_busy_limiter_a_heavy_job_that_ends_wakes_as_many_light_ones_as_fit() {
+    let (_, jobs) = Jobs::new();
+    let limiter = jobs.limiter().limit(2).build();
+    let first = limiter.acquire().weight(2).now_or_never();
+    let mut heavy = waiting(limiter.acquire().weight(2));
+    let mut light = [(); 3].map(|()| (CountingWaker::new(), waiting(limiter.acquire())));
+    drop(first);
+    let heavy = poll_once(&mut heavy);
+    assert!(matches!(heavy, Poll::Ready(Ok(_))));
+    // From the back, so that the last keeps the timer and the scheduler can take its short cuts.
+    for (waker, acquire) in light.iter_mut().rev() {
+        assert!(waker.poll(acquire.as_mut()).is_pending());
+    }
+    drop(heavy);
+    assert_eq!(light.each_ref().map(|(it, _)| it.wakes()), [1, 1, 0]);
+}
