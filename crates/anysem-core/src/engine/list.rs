@@ -210,7 +210,8 @@ impl Held<'_> {
     }
 
     /// Unlinks `node`, whose ring's leader is at `place`.
-    #[inline]
+    // On bare metal, the hint would put a second copy in flash at `opt-level = "s"`.
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn unlink(&self, node: Node, place: &Link) {
         self.0.len.store(self.len() - 1, Relaxed);
         let next = Node::ring_neighbour(&node.next);

@@ -48,7 +48,7 @@ impl Engine {
         match result {
             EnqueueResult::Settled(outcome) => return Some(outcome),
             // Whoever changes the word after this one sees `QUEUED`, and serves (I7).
-            EnqueueResult::Queued(word) if word.may_serve() => self.serve(word),
+            EnqueueResult::Queued(word) if word.covers(1) => self.serve(word),
             _ => {}
         }
         None
@@ -59,7 +59,6 @@ impl Engine {
     /// # Safety
     ///
     /// The waiter was enqueued here and not removed, and the caller is its future.
-    #[inline]
     pub(crate) unsafe fn update_waiter(
         &self,
         waiter: &Waiter,
