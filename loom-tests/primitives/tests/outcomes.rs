@@ -227,7 +227,7 @@ fn a_thread_goes_on_after_it_has_waited_for_a_lock() {
 
 #[test]
 fn a_load_after_a_spurious_wake_up_can_still_come_first() {
-    let outcomes = assert_nothing_is_missed(&[
+    let program = [
         vec![
             Load(0, Relaxed),
             WaitOnce,
@@ -235,7 +235,11 @@ fn a_load_after_a_spurious_wake_up_can_still_come_first() {
             Add(1, Relaxed),
         ],
         vec![Lock, Add(0, Relaxed), Add(1, Relaxed), Notify],
-    ]);
+    ];
+    // Not against every schedule: loom makes the other thread take a step at a spurious wake-up,
+    // and there the baton's step would stand in for a real one.
+    let (outcomes, _) = search(Search::RaceTwo, &program);
+    assert!(outcomes.is_superset(&search(Search::LoomAlone, &program).0));
     // The second load is before the other thread's first add, and the add is after its second.
     assert!(outcomes.iter().any(|[first, ..]| first == &[0, 0, 1]));
 }

@@ -37,21 +37,20 @@ impl Engine {
     /// The waiter has just been set waiting, and once queued it keeps I4 even if this panics.
     #[inline]
     pub(super) unsafe fn link(&self, waiter: &Waiter) -> Option<State> {
-        let result = self.with_list(|list| {
-            let result = self.word.take_or_queue(waiter.weight(), 0);
-            if let EnqueueResult::Queued(_) = result {
-                // SAFETY: the caller vouches for the waiter.
-                unsafe { list.push(waiter.into()) };
+        let outcome = self.with_list(|list| {
+            if let EnqueueResult::Settled(outcome) = self.word.take_or_queue(waiter.weight(), 0) {
+                return Some(outcome);
             }
-            result
+            // SAFETY: the caller vouches for the waiter.
+            unsafe { list.push(waiter.into()) };
+            None
         });
-        match result {
-            EnqueueResult::Settled(outcome) => return Some(outcome),
-            // Whoever changes the word after this one sees `QUEUED`, and serves (I7).
-            EnqueueResult::Queued(word) if word.covers(1) => self.serve(word),
-            _ => {}
+        // It may have outranked a heavy head. Whoever adds or closes later sees `QUEUED` (I7).
+        let word = self.word.peek();
+        if outcome.is_none() && word.covers(1) {
+            self.serve(word);
         }
-        None
+        outcome
     }
 
     /// Calls [`Held::update_waiter`].

@@ -93,7 +93,7 @@ pub(super) enum EnqueueResult {
     /// It need not wait: the permits were there after all, or the semaphore is closed.
     Settled(State),
     /// It set its flags, which made this word.
-    Queued(Word),
+    Queued(#[allow(dead_code, reason = "a critical section has no use for it")] Word),
     /// Another thread holds the list. The word is unchanged.
     Busy,
 }
