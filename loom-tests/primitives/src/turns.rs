@@ -35,7 +35,9 @@ struct Race {
     next: [Cell<Option<Object>>; 2],
     asleep: [Cell<bool>; 2],
     has_waited: [Cell<bool>; 2],
-    /// Whether the other thread went first in the latest step.
+    /// Whether the other thread has waited since this one's last step.
+    is_forced: [Cell<bool>; 2],
+    /// Whether the other thread went first in the latest step, and did not force it.
     was_overtaken: Cell<bool>,
 }
 
@@ -71,7 +73,8 @@ pub fn race_two_unpruned(first: impl FnOnce(), second: impl FnOnce() + 'static) 
 impl Race {
     fn resume(&self, thread: usize) {
         let last = self.running.replace(thread);
-        self.was_overtaken.set(last != thread);
+        let is_forced = self.is_forced[thread].take();
+        self.was_overtaken.set(last != thread && !is_forced);
         if last != thread {
             self.asleep[last].set(self.next[last].get().is_some());
         }
@@ -126,6 +129,7 @@ pub(crate) fn wait(operation: impl FnOnce()) {
         let thread = race.running.get();
         race.has_waited[thread].set(true);
         race.asleep[1 - thread].set(false);
+        race.is_forced[1 - thread].set(true);
     }
     step(None, operation);
 }

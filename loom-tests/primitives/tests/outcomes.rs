@@ -245,6 +245,21 @@ fn a_load_after_a_spurious_wake_up_can_still_come_first() {
 }
 
 #[test]
+fn random_programs_that_wake_spuriously_lose_no_outcome_of_looms() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..300 {
+        let [mut sleeper, mut waker] = [3, 3].map(|count| random_steps(&mut random, count));
+        sleeper.insert(random.usize(..3), WaitOnce);
+        waker.push(Notify);
+        let mut program = [sleeper, waker];
+        random.shuffle(&mut program);
+        let (found, _) = search(Search::RaceTwo, &program);
+        let (by_loom, _) = search(Search::LoomAlone, &program);
+        assert!(found.is_superset(&by_loom), "{program:?}");
+    }
+}
+
+#[test]
 fn it_takes_fewer_executions_than_loom_alone() {
     let steps = [
         Add(0, Relaxed),
