@@ -10,7 +10,8 @@
 //!
 //! A wait is the exception to both rules, because loom yields when it returns spuriously. The yield
 //! forces a step of the other thread, so the preemption before it was not needless. And a thread
-//! that has yielded can no longer read the older values, so its loads count as changes.
+//! that has yielded can no longer read the older values, so its loads count as changes. That
+//! does not cover every spurious wake-up: `tests/outcomes.rs` has a program that loses an outcome.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

@@ -1,4 +1,5 @@
-//! `race_two` finds every outcome that trying every schedule does, in fewer executions.
+//! `race_two` finds every outcome that trying every schedule does, in fewer executions, except
+//! around some spurious wake-ups.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -245,7 +246,7 @@ fn a_load_after_a_spurious_wake_up_can_still_come_first() {
 }
 
 #[test]
-fn random_programs_that_wake_spuriously_lose_no_outcome_of_looms() {
+fn a_sample_of_programs_that_wake_spuriously_keeps_looms_outcomes() {
     let mut random = fastrand::Rng::with_seed(3);
     for _ in 0..300 {
         let [mut sleeper, mut waker] = [3, 3].map(|count| random_steps(&mut random, count));
@@ -257,6 +258,18 @@ fn random_programs_that_wake_spuriously_lose_no_outcome_of_looms() {
         let (by_loom, _) = search(Search::LoomAlone, &program);
         assert!(found.is_superset(&by_loom), "{program:?}");
     }
+}
+
+/// The gap that docs/audit.md states. Whoever closes it can drop that statement too.
+#[test]
+fn a_spurious_wake_up_can_still_lose_an_outcome_of_looms() {
+    let program = [
+        vec![Lock, Look(Relaxed), Load(1, Acquire), Notify],
+        vec![Load(1, Relaxed), WaitOnce, Add(1, Relaxed), AddUnderLock(0)],
+    ];
+    let (found, _) = search(Search::RaceTwo, &program);
+    let (by_loom, _) = search(Search::LoomAlone, &program);
+    assert!(!found.is_superset(&by_loom));
 }
 
 #[test]
