@@ -134,6 +134,8 @@ impl Limiter {
 
     /// The counts of one [key](Run::key). They are all 0 for a key that has no jobs.
     ///
+    /// Pass the type that the jobs were given: `Some("acme")` is another key than `"acme"`.
+    ///
     /// # Examples
     ///
     /// See how busy a tenant is:
