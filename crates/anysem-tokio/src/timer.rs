@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anysem::Timer;
 use pin_project_lite::pin_project;
 use tokio::runtime::{Handle, Id};
-use tokio::task::coop::unconstrained;
+use tokio::task::{self, coop::unconstrained};
 
 use crate::Tokio;
 
@@ -35,6 +35,7 @@ impl Timer for Tokio {
         Sleep {
             timer: (duration <= LONGEST_SLEEP).then(|| tokio::time::sleep(duration)),
             runtime: current_runtime(),
+            task: None,
             waker: None,
         }
     }
@@ -44,7 +45,9 @@ impl Timer for Tokio {
     #[inline]
     fn can_reuse(&self, sleep: &Sleep) -> bool {
         let is_running = sleep.timer.as_ref().is_some_and(|it| !it.is_elapsed());
-        is_running && sleep.runtime == current_runtime()
+        // Asking for the runtime updates a count that all its threads share.
+        let is_same_task = sleep.task.is_some() && sleep.task == task::try_id();
+        is_running && (is_same_task || sleep.runtime == current_runtime())
     }
 }
 
@@ -60,6 +63,8 @@ pin_project! {
         #[pin]
         timer: Option<tokio::time::Sleep>,
         runtime: Option<Id>,
+        // One that has polled it on that runtime.
+        task: Option<task::Id>,
         // The one that `timer` will wake.
         waker: Option<Waker>,
     }
@@ -82,6 +87,7 @@ impl Future for Sleep {
         // Unconstrained, or a job that uses up the task's budget in every poll would keep its own
         // timeout from firing.
         let poll = pin!(unconstrained(timer)).poll(cx);
+        *this.task = task::try_id().filter(|_| *this.runtime == current_runtime());
         *this.waker = poll.is_pending().then(|| cx.waker().clone());
         poll
     }

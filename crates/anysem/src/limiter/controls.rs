@@ -116,7 +116,9 @@ impl Limiter {
     ///
     /// Running attempts finish, but are not retried. Later jobs run as usual.
     pub fn clear(&self) {
-        self.0.update(ReadClock::NEVER, |state| state.clear());
+        self.0.update(ReadClock::NEVER, |state| {
+            self.0.publish_generation(state.clear());
+        });
     }
 
     /// Like [`clear`](Self::clear) with [`Error::Closed`](super::Error::Closed), and refuses all
@@ -149,7 +151,7 @@ impl Limiter {
     /// }
     /// ```
     pub fn drain(&self) {
-        self.0.with(|state| state.drain());
+        (self.0).with(|state| self.0.publish_generation(state.drain()));
     }
 
     /// Waits for a moment when nothing is running, queued or backing off, and no map is

@@ -11,7 +11,7 @@ use siphasher::sip128::{Hasher128, SipHasher13};
 pub(super) const RATE: usize = 0;
 pub(super) const RATE_NAME: &str = "rate";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Demand {
     pub(super) priority: i8,
     pub(super) weight: usize,
@@ -42,7 +42,7 @@ impl Demand {
 }
 
 /// Tokens by the number of their quota. Those that were never set are 1.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Charges {
     inline: [u32; INLINE_CHARGES],
     more: Option<Box<[u32]>>,

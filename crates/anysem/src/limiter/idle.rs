@@ -27,7 +27,7 @@ impl Future for WaitIdle {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let Self { shared, watch } = self.get_mut();
         let mut waker = Some(cx.waker().clone());
-        match shared.with(|state| state.poll_idle(watch, &mut waker)) {
+        match shared.with(|state| state.poll_idle(shared.entered(), watch, &mut waker)) {
             true => Poll::Ready(()),
             false => Poll::Pending,
         }
@@ -49,7 +49,7 @@ pub(super) struct MapGuard {
 impl MapGuard {
     pub(super) fn new(shared: &Arc<Shared>) -> Self {
         Self {
-            generation: shared.with(|state| state.enter()),
+            generation: shared.enter(),
             shared: Arc::clone(shared),
         }
     }

@@ -7,7 +7,7 @@ use anysem_core::diagnostics::Trace;
 
 use super::feedback::Feedback;
 use super::scheduler::{Outcome, Permit, Progress, QueueBound};
-use super::shared::{ReadClock, Shared};
+use super::shared::{ReadClock, Shared, State};
 use super::{Limiter, demand::Demand};
 
 pub(crate) struct LimiterSlot {
@@ -53,18 +53,11 @@ impl LimiterSlot {
 
 impl Drop for LimiterSlot {
     fn drop(&mut self) {
-        let is_done = !self.permit.has_record()
-            && self.shared.update(ReadClock::NEVER, |state| {
-                let is_done = state.try_finish(self.permit);
-                if is_done {
-                    state.leave(Some(Outcome::Succeeded));
-                }
-                is_done
-            });
-        if !is_done {
+        let leave = |state: &mut State| state.leave(Some(Outcome::Succeeded));
+        if self.shared.try_finish(self.permit, leave).is_none() {
             self.shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
                 state.finish(self.permit, Outcome::Succeeded, true);
-                state.leave(Some(Outcome::Succeeded));
+                leave(state);
             });
         }
     }

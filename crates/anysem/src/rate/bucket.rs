@@ -96,6 +96,16 @@ impl Bucket {
         tokens.try_into().unwrap_or(u64::MAX)
     }
 
+    /// The same without what makes up for a late timer, which can lapse.
+    #[cfg(feature = "alloc")]
+    pub(super) fn lasting(&self, now: Nanos) -> u64 {
+        Self {
+            lateness: 0,
+            ..*self
+        }
+        .available(now)
+    }
+
     /// Whether that many are [available](Self::available), without its division.
     #[inline]
     pub(super) fn has(&self, tokens: u32, now: Nanos) -> bool {

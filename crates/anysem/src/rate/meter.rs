@@ -136,6 +136,13 @@ impl<S: Slices> Meter<S> {
         room.min(self.bucket.available(now))
     }
 
+    /// So many tokens can be spent at any times from `now` on. It may be less than is available.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn guaranteed(&self, now: Duration) -> u64 {
+        let room = (self.rate.window_limit()).saturating_sub(self.window.remembered());
+        room.min(self.bucket.lasting(self.clamp(now)))
+    }
+
     /// Whether that many are [available](Self::available), and are no more than `u32::MAX`.
     #[inline]
     pub(crate) fn has(&self, tokens: u64, now: Duration) -> bool {

@@ -126,12 +126,18 @@ impl<S: Slices> Window<S> {
     /// The moment from which the window holds no more than `tokens`.
     #[inline]
     pub(super) fn down_to(&self, tokens: u64) -> Nanos {
-        if self.total.wrapping_sub(self.removed_total) <= tokens {
+        if self.remembered() <= tokens {
             return 0;
         }
         let slice = &self.slices[self.first_slice(|slice| self.tokens_after(slice) <= tokens)];
         let last_to_leave = tokens - self.tokens_after(slice) + 1;
         slice.spent_by(last_to_leave).saturating_add(self.period)
+    }
+
+    /// The tokens of all slices, which is at least as many as the window holds.
+    #[inline]
+    pub(super) fn remembered(&self) -> u64 {
+        self.total.wrapping_sub(self.removed_total)
     }
 
     /// The tokens in the window at `now`.

@@ -1,6 +1,8 @@
 //! One job's way through a limiter: queue, run, back off, and round again.
 
 mod attempt;
+mod plan;
+mod steady;
 mod timer;
 mod wait;
 
@@ -11,18 +13,17 @@ use anysem_core::diagnostics::Trace;
 
 use super::Error;
 use super::scheduler::{Generation, Id, Outcome, Permit, QueueBound};
-use super::shared::{ReadClock, Shared, State};
+use super::shared::{ReadClock, Shared, State, Ticket};
 use super::slot::LimiterSlot;
 
+use timer::TaskHint;
 pub(super) use timer::{JobTimer, SpareTimers};
 
 #[derive(Clone, Copy)]
 enum Stage {
     /// It holds nothing and is in no queue, but keeps the limiter from being idle.
     New,
-    Queued {
-        id: Id,
-    },
+    Queued(Ticket),
     Running(Permit),
     BackingOff {
         id: Id,
@@ -61,7 +62,7 @@ impl Job {
         bound: QueueBound,
         generation: Option<Generation>,
     ) -> Self {
-        let current = shared.with(|state| state.enter());
+        let current = shared.enter();
         Self {
             shared: Arc::clone(shared),
             local: Local {
@@ -85,7 +86,7 @@ impl Job {
     fn waits(&self) -> bool {
         matches!(
             self.local.stage,
-            Stage::Queued { .. } | Stage::BackingOff { .. }
+            Stage::Queued(_) | Stage::BackingOff { .. }
         )
     }
 
@@ -118,21 +119,14 @@ impl Job {
     pub(super) fn end(&mut self, outcome: Outcome) {
         self.trace.clear();
         self.local.timer.clear_unless_reusable();
-        let timers_are_left = match self.local.stage {
-            Stage::Running(permit) if !permit.has_record() => self.try_end(permit, outcome),
+        let Self { shared, local, .. } = self;
+        let timers_are_left = match local.stage {
+            Stage::Running(permit) => shared.try_finish(permit, |state| local.leave(state, outcome)),
             _ => None,
         };
         if timers_are_left.unwrap_or_else(|| self.end_with_clock(outcome)) {
             self.clear_timers();
         }
-    }
-
-    #[inline(always)]
-    fn try_end(&mut self, permit: Permit, outcome: Outcome) -> Option<bool> {
-        let Self { shared, local, .. } = self;
-        shared.update(ReadClock::NEVER, |state| {
-            (state.try_finish(permit)).then(|| local.leave(state, outcome))
-        })
     }
 
     fn end_with_clock(&mut self, outcome: Outcome) -> bool {
@@ -141,7 +135,7 @@ impl Job {
             let mut last_waker = None;
             match local.stage {
                 Stage::Running(permit) => state.finish(permit, outcome, local.attempt == 0),
-                Stage::Queued { id } | Stage::BackingOff { id } => last_waker = state.cancel(id),
+                Stage::Queued(Ticket { id, .. }) | Stage::BackingOff { id } => last_waker = state.cancel(id),
                 Stage::New | Stage::Refused(_) | Stage::Finished => {}
             }
             (local.leave(state, outcome), last_waker)
@@ -155,7 +149,7 @@ impl Job {
             self.local.timer.clear();
             let mut cleared = core::mem::take(&mut self.local.timer);
             let has_another = self.shared.with(|state| {
-                state.take_back(&mut cleared) && state.spare_timers.lend_set(&mut self.local.timer)
+                state.take_back(&mut cleared) && state.spare_timers.lend_set(&mut self.local.timer, TaskHint::default())
             });
             if !has_another {
                 return;

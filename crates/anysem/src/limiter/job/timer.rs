@@ -22,6 +22,26 @@ pub(in crate::limiter) struct JobTimer {
     /// do not read the clock.
     deadline: Option<Duration>,
     reuse: Reuse,
+    /// The task that it will wake.
+    task: TaskHint,
+}
+
+/// Mostly tells tasks apart. A wrong guess only costs time.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct TaskHint(u32);
+
+impl TaskHint {
+    #[inline]
+    pub(super) fn of(cx: &Context<'_>) -> Self {
+        Self(cx.waker().data().addr() as u32)
+    }
+}
+
+/// One that is still set.
+struct Spare {
+    sleep: Sleep,
+    deadline: Duration,
+    task: TaskHint,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -37,6 +57,11 @@ impl JobTimer {
     #[inline]
     pub(super) fn has_box(&self) -> bool {
         self.sleep.is_some()
+    }
+
+    #[inline]
+    pub(super) fn deadline(&self) -> Option<Duration> {
+        self.deadline
     }
 
     /// Sets it without reading the clock.
@@ -117,6 +142,7 @@ impl JobTimer {
         let (Some(deadline), Some(sleep)) = (self.deadline, &mut self.sleep) else {
             return Poll::Pending;
         };
+        self.task = TaskHint::of(cx);
         ready!(sleep.get_mut().as_mut().poll(cx));
         self.clear();
         Poll::Ready(deadline)
@@ -126,9 +152,10 @@ impl JobTimer {
 /// The timers that jobs have left. They are lent and taken back under the limiter's lock, so
 /// nothing here sets, clears or drops one.
 #[derive(Default)]
+#[repr(C)]
 pub(in crate::limiter) struct SpareTimers {
+    set: [Option<Spare>; KEPT_SET],
     unset: Vec<Sleep>,
-    set: Vec<(Sleep, Duration)>,
 }
 
 impl SpareTimers {
@@ -140,22 +167,26 @@ impl SpareTimers {
         }
     }
 
-    /// The same, but one that is still set if there is any. Returns whether there was.
+    /// The same, but one that is still set if there is any, and best one that `task` left.
+    /// Returns whether there was.
     #[inline]
-    pub(super) fn lend_set(&mut self, timer: &mut JobTimer) -> bool {
-        if timer.sleep.is_none() {
-            if let Some((sleep, deadline)) = self.set.pop() {
-                timer.sleep = Some(sleep);
-                (timer.deadline, timer.reuse) = (Some(deadline), Reuse::Unchecked);
-                return true;
-            }
+    pub(super) fn lend_set(&mut self, timer: &mut JobTimer, task: TaskHint) -> bool {
+        if timer.sleep.is_some() {
+            return false;
         }
-        false
+        let is_own = |spare: &Option<Spare>| spare.as_ref().is_some_and(|it| it.task == task);
+        let own = self.set.iter().position(is_own).unwrap_or(0);
+        let Some(spare) = self.set[own..].iter_mut().find_map(Option::take) else {
+            return false;
+        };
+        (timer.sleep, timer.deadline) = (Some(spare.sleep), Some(spare.deadline));
+        (timer.reuse, timer.task) = (Reuse::Unchecked, spare.task);
+        true
     }
 
     /// Takes `timer` if it is of use. Returns whether timers are left set that no job will need,
     /// here or in `timer`.
-    #[inline]
+    #[inline(always)]
     pub(in crate::limiter) fn take_back(&mut self, timer: &mut JobTimer, jobs_wait: bool) -> bool {
         match timer.deadline {
             None if self.unset.len() < KEPT_UNSET => {
@@ -165,15 +196,14 @@ impl SpareTimers {
             }
             None => {}
             Some(deadline) => {
-                if !jobs_wait || timer.reuse == Reuse::Never || self.set.len() == KEPT_SET {
+                let is_of_use = jobs_wait && timer.reuse != Reuse::Never;
+                let Some(room) = self.set.iter_mut().find(|it| is_of_use && it.is_none()) else {
                     return true;
-                }
-                if let Some(sleep) = timer.sleep.take() {
-                    self.set.push((sleep, deadline));
-                }
+                };
+                *room = (timer.sleep.take()).map(|sleep| Spare { sleep, deadline, task: timer.task });
                 timer.deadline = None;
             }
         }
-        !jobs_wait && !self.set.is_empty()
+        !jobs_wait && self.set.iter().any(Option::is_some)
     }
 }

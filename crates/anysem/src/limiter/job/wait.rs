@@ -1,92 +1,16 @@
 //! A job waits: in the queue, or for the end of a back-off.
-//!
-//! The scheduler asks only a few waiting jobs to set a timer, and they may all be abandoned. So each
-//! job also has a *self-check*: it polls again by when all ahead of it could have been passed, and
-//! then each time that its wait has grown fourfold.
 
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
-use super::{Job, Local, Stage};
+use super::plan::Plan;
+use super::{Job, Stage};
 use crate::events;
 use crate::limiter::Error;
 use crate::limiter::demand::Key;
 use crate::limiter::options::JobOptions;
-use crate::limiter::scheduler::{GRACE, Id, Outcome, Progress};
-use crate::limiter::shared::{ReadClock, State};
-
-/// What is left to do once the lock is released. It is filled in place, because returning it
-/// through the lock's closures measurably slows a start.
-#[derive(Default)]
-struct Plan {
-    /// For a job that still waits: the time, and when it must poll again.
-    now: Duration,
-    until: Duration,
-    /// The timer would only watch for abandoned jobs, on a limiter that has no other use for one.
-    timer_is_optional: bool,
-    /// For a job that has started.
-    must_clear_timers: bool,
-}
-
-impl Local {
-    /// Notes what the scheduler decided.
-    #[inline(always)]
-    fn note(
-        &mut self,
-        progress: Progress,
-        state: &mut State,
-        options: &JobOptions,
-        plan: &mut Plan,
-    ) {
-        match progress {
-            Progress::Waiting { id, check_at } => {
-                self.stage = Stage::Queued { id };
-                self.plan_wait(check_at, state, options, plan);
-            }
-            Progress::Started(permit) => {
-                (self.stage, self.since) = (Stage::Running(permit), state.now());
-                match options.attempt_timeout {
-                    Some(_) => state.spare_timers.lend_unset(&mut self.timer),
-                    None => plan.must_clear_timers = state.take_back(&mut self.timer),
-                }
-            }
-            Progress::Refused(refusal) => self.stage = Stage::Refused(refusal),
-        }
-    }
-
-    #[inline(always)]
-    fn plan_wait(
-        &mut self,
-        check_at: Duration,
-        state: &mut State,
-        options: &JobOptions,
-        plan: &mut Plan,
-    ) {
-        plan.now = state.now();
-        if self.self_check_at <= plan.now {
-            let after = self.time_to_self_check(state, options);
-            self.self_check_at = plan.now.saturating_add(after.max(2 * GRACE));
-        }
-        plan.timer_is_optional = !state.is_timed() && self.queue_deadline == Duration::MAX;
-        plan.until = match plan.timer_is_optional && !state.can_watch {
-            true => Duration::MAX,
-            false => check_at.min(self.self_check_at).min(self.queue_deadline),
-        };
-        if plan.until < Duration::MAX && !state.spare_timers.lend_set(&mut self.timer) {
-            state.spare_timers.lend_unset(&mut self.timer);
-        }
-    }
-
-    #[inline(always)]
-    fn time_to_self_check(&self, state: &State, options: &JobOptions) -> Duration {
-        if state.now() > self.since {
-            return (state.now() - self.since).saturating_mul(3);
-        }
-        let all_passed = Duration::from_secs(GRACE.as_secs() * state.queued() as u64);
-        // A timer that ends no later than the attempt's would can serve for that too.
-        (options.attempt_timeout).map_or(all_passed, |timeout| timeout.min(all_passed))
-    }
-}
+use crate::limiter::scheduler::{Id, Outcome, Progress};
+use crate::limiter::shared::ReadClock;
 
 impl Job {
     /// Ready once the attempt may run, and for as long as it does. A refusal finishes the job.
@@ -96,17 +20,21 @@ impl Job {
         cx: &mut Context<'_>,
         options: &JobOptions,
     ) -> Poll<Result<(), Error>> {
-        let plan = &mut Plan::default();
+        let plan = &mut Plan::new(cx);
         match self.local.stage {
             Stage::Running(_) => return Poll::Ready(Ok(())),
             Stage::New => {
                 if self.shared.seems_to_have_queue() || !self.try_start(options, plan) {
-                    self.submit(cx, options, None, plan);
+                    self.queue(cx, options, plan);
                 }
             }
-            Stage::Queued { id } => {
-                if !self.try_claim(id, options, plan) {
-                    self.poll_queued(cx, options, id, plan);
+            Stage::Queued(ticket) => {
+                let has_started = match self.shared.now_if_steady() {
+                    Some(now) => self.claim_if_steady(ticket, now, options, plan),
+                    None => self.try_claim(ticket.id, options, plan),
+                };
+                if !has_started {
+                    self.poll_queued(cx, options, ticket.id, plan);
                 }
             }
             Stage::BackingOff { id } => self.poll_back_off(cx, options, id, plan),
@@ -122,11 +50,11 @@ impl Job {
                 self.trace.holding(resource, weight, Some(cx.waker()));
                 Poll::Ready(Ok(()))
             }
-            Stage::Queued { .. } if plan.now < self.local.queue_deadline => {
-                self.sleep(cx, plan);
+            Stage::Queued(_) if plan.now < self.local.queue_deadline => {
+                self.sleep(cx, options, plan);
                 Poll::Pending
             }
-            Stage::Queued { .. } => Poll::Ready(Err(self.refuse(Error::QueueTimedOut))),
+            Stage::Queued(_) => Poll::Ready(Err(self.refuse(Error::QueueTimedOut))),
             Stage::Refused(refusal) => Poll::Ready(Err(self.refuse(refusal))),
             Stage::BackingOff { .. } => Poll::Pending,
             Stage::New | Stage::Finished => unreachable!("the scheduler has been asked"),
@@ -154,7 +82,6 @@ impl Job {
         })
     }
 
-    #[inline]
     fn try_claim(&mut self, id: Id, options: &JobOptions, plan: &mut Plan) -> bool {
         let Self { shared, local, .. } = self;
         shared.update(ReadClock::ALWAYS, |state| {
@@ -163,22 +90,25 @@ impl Job {
         })
     }
 
+    fn queue(&mut self, cx: &Context<'_>, options: &JobOptions, plan: &mut Plan) {
+        let mut waker = Some(self.queue_waker(cx, options));
+        if !self.queue_if_steady(&mut waker, options, plan) {
+            self.submit(waker, options, None, plan);
+        }
+    }
+
     /// A retry passes the id of its back-off.
     fn submit(
         &mut self,
-        cx: &Context<'_>,
+        mut waker: Option<Waker>,
         options: &JobOptions,
         after: Option<Id>,
         plan: &mut Plan,
     ) {
-        let mut waker = Some(self.queue_waker(cx, options));
         let Self { shared, local, .. } = self;
         let _last_waker = shared.update(ReadClock::ALWAYS, |state| {
             let last_waker = after.and_then(|id| state.cancel(id));
-            let timeout = options.queue_timeout;
-            (local.since, local.self_check_at) = (state.now(), Duration::ZERO);
-            local.queue_deadline =
-                timeout.map_or(Duration::MAX, |it| state.now().saturating_add(it));
+            local.arrive(state.now(), options);
             let progress = state.submit(&options.demand, local.generation, local.bound, &mut waker);
             local.note(progress, state, options, plan);
             last_waker
@@ -209,21 +139,22 @@ impl Job {
 
     /// Sees to it that a job that still waits is polled again in time.
     #[inline]
-    fn sleep(&mut self, cx: &mut Context<'_>, plan: &Plan) {
+    fn sleep(&mut self, cx: &mut Context<'_>, options: &JobOptions, plan: &Plan) {
+        let until = self.local.next_poll(options, plan);
         let timer = &mut self.local.timer;
-        if plan.until == Duration::MAX {
+        if until == Duration::MAX {
             timer.clear();
-        } else if !timer.will_do(plan.now, plan.until) {
-            self.set_timer(cx, plan);
+        } else if !timer.will_do(plan.now, until) {
+            self.set_timer(cx, plan, until);
         } else if timer.poll(cx).is_ready() {
             cx.waker().wake_by_ref();
         }
     }
 
-    fn set_timer(&mut self, cx: &mut Context<'_>, plan: &Plan) {
+    fn set_timer(&mut self, cx: &mut Context<'_>, plan: &Plan, until: Duration) {
         let Self { shared, local, .. } = self;
         let mut set = || {
-            local.timer.set_until(&shared.timer, plan.now, plan.until);
+            local.timer.set_until(&shared.timer, plan.now, until);
             if local.timer.poll(cx).is_ready() {
                 cx.waker().wake_by_ref();
             }
@@ -251,7 +182,8 @@ impl Job {
         plan: &mut Plan,
     ) {
         if self.local.timer.poll(cx).is_ready() {
-            return self.submit(cx, options, Some(id), plan);
+            let waker = self.queue_waker(cx, options);
+            return self.submit(Some(waker), options, Some(id), plan);
         }
         let Self { shared, local, .. } = self;
         let mut waker = Some(cx.waker().clone());

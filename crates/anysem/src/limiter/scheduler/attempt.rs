@@ -16,10 +16,15 @@ use crate::rate::Receipt;
 pub(crate) struct Permit {
     pub(super) weight: usize,
     /// Only if a policy or feedback will need to know more.
-    record: Option<Id>,
+    pub(super) record: Option<Id>,
 }
 
 impl Permit {
+    #[inline]
+    pub(crate) fn without_record(weight: usize) -> Self {
+        Self { weight, record: None }
+    }
+
     #[inline]
     pub(crate) fn has_record(&self) -> bool {
         self.record.is_some()
@@ -134,9 +139,7 @@ impl Scheduler {
         demand: &Demand,
         scheduled_at: Option<Duration>,
     ) {
-        self.offered -= permit.weight;
-        self.running += permit.weight;
-        self.totals.attempts += 1;
+        self.take_slots(permit);
         match permit.record {
             Some(id) => self.start_recorded(id, demand, scheduled_at),
             None if self.quotas.meters.is_empty() => {}
@@ -144,10 +147,17 @@ impl Scheduler {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn take_slots(&mut self, permit: Permit) {
+        self.offered -= permit.weight;
+        self.running += permit.weight;
+        self.started += 1;
+    }
+
     fn start_recorded(&mut self, id: Id, demand: &Demand, scheduled_at: Option<Duration>) {
         let attempt = &mut self.attempts[id];
         (attempt.started_at, attempt.load_at_start) = (self.now, self.running + self.offered);
-        attempt.number = self.totals.attempts - 1;
+        attempt.number = self.started - 1;
         (self.quotas).commit(&demand.charges, self.now, scheduled_at, |receipt| {
             attempt.receipts.push(receipt)
         });
@@ -232,7 +242,7 @@ impl Scheduler {
         };
         adaptive.record(Sample {
             number: attempt.number,
-            next_number: self.totals.attempts,
+            next_number: self.started,
             latency: self.now - attempt.started_at,
             weight,
             load: attempt.load_at_start.max(self.running + self.offered),

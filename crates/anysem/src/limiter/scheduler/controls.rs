@@ -15,7 +15,7 @@ impl Scheduler {
     pub(crate) fn set_limit(&mut self, limit: usize) {
         self.limit = match &mut self.adaptive {
             Some(adaptive) => {
-                adaptive.set_limit(limit, self.totals.attempts);
+                adaptive.set_limit(limit, self.started);
                 adaptive.limit()
             }
             None => limit,
@@ -67,7 +67,7 @@ impl Scheduler {
     fn sort_out_free_jobs(&mut self) {
         let mut next = self.arrivals.back;
         while let Some(id) = next {
-            next = AgeList::before(&self.waiters, id);
+            next = self.arrivals.before(&self.waiters, id);
             let waiter = &self.waiters[id];
             if !waiter.is_free || waiter.demand.cost() == 0 {
                 continue;
@@ -98,24 +98,24 @@ impl Scheduler {
         self.dispatch();
     }
 
-    pub(crate) fn clear(&mut self) {
-        self.generation.0 += 1;
-        self.cleared_before = self.generation;
+    pub(crate) fn clear(&mut self) -> Generation {
+        self.generations.clear();
         self.refuse_all(Error::Cleared);
+        self.generations.current()
     }
 
     pub(crate) fn close(&mut self) {
-        self.closed_from = Some(Generation::default());
+        self.generations.close();
         self.refuse_all(Error::Closed);
     }
 
-    pub(crate) fn drain(&mut self) {
-        self.generation.0 += 1;
-        self.closed_from.get_or_insert(self.generation);
+    pub(crate) fn drain(&mut self) -> Generation {
+        self.generations.drain();
+        self.generations.current()
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        self.closed_from.is_some()
+        self.generations.is_closed()
     }
 
     fn refuse_all(&mut self, refusal: Error) {

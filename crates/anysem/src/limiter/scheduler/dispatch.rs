@@ -1,10 +1,11 @@
 //! The one decision: who is offered a start.
 
+use core::task::Waker;
 use core::time::Duration;
 
 use super::key::Among;
-use super::waiter::{PlaceList, State, Waiter};
-use super::{GRACE, Id, Permit, Scheduler};
+use super::waiter::{State, Waiter};
+use super::{GRACE, Id, Scheduler};
 use crate::limiter::demand::Demand;
 
 /// What a job lacks.
@@ -156,40 +157,42 @@ impl Scheduler {
         if self.offer_has_expired(id) {
             return self.pass(id);
         }
-        self.offer_undated(id);
+        if let Some(waker) = self.offer_undated(id) {
+            self.queue_wake(waker);
+        }
         let waiter = &mut self.waiters[id];
         waiter.offered_at.get_or_insert(self.now);
         let key = waiter.key;
         self.reindex(key);
     }
 
-    /// The job's grace begins at the next dispatch. The caller ends with [`Self::reindex`].
+    /// The job's grace begins at the next dispatch. The caller wakes it, and ends with
+    /// [`Self::reindex`].
     #[inline(always)]
-    pub(super) fn offer_undated(&mut self, id: Id) {
+    pub(super) fn offer_undated(&mut self, id: Id) -> Option<Waker> {
         self.leave_flow(id);
         let permit = self.reserve_for(id);
         let waiter = &mut self.waiters[id];
-        waiter.state = State::Offered(permit);
+        waiter.state = State::Offered { record: permit.record };
         let (demand, waker) = (&waiter.demand, waiter.waker.take());
         (self.quotas).update_wanted(&demand.charges, |wanted, tokens| wanted.offered += tokens);
         if self.bounds.rate_per_key.is_some() {
             self.keys[waiter.key].offered_cost += u64::from(demand.cost());
         }
-        if self.offers.front.is_none() {
-            self.lowest_offered = i8::MAX;
+        // Seldom written, so that it stays in every thread's cache.
+        let is_lowest = self.offers.front.is_none() || demand.priority < self.lowest_offered;
+        if is_lowest && demand.priority != self.lowest_offered {
+            self.lowest_offered = demand.priority;
         }
-        self.lowest_offered = self.lowest_offered.min(demand.priority);
         self.offers.push_back(&mut self.waiters, id);
-        if let Some(waker) = waker {
-            self.queue_wake(waker);
-        }
+        waker
     }
 
     fn date_offers(&mut self) {
         let mut next = self.offers.back;
         while let Some(id) = next.filter(|&id| self.waiters[id].offered_at.is_none()) {
             self.waiters[id].offered_at = Some(self.now);
-            next = PlaceList::before(&self.waiters, id);
+            next = self.offers.before(&self.waiters, id);
         }
     }
 
@@ -205,7 +208,8 @@ impl Scheduler {
     }
 
     /// The offer ends unclaimed. The caller ends with [`Self::reindex`].
-    pub(super) fn end_offer(&mut self, id: Id, permit: Permit) {
+    pub(super) fn end_offer(&mut self, id: Id) {
+        let permit = (self.waiters[id].offer()).expect("only an offered job's offer ends");
         self.unlist_offer(id);
         self.unreserve(permit);
         self.timers.scheduled_at = None;
@@ -223,10 +227,7 @@ impl Scheduler {
 
     /// Puts an offered job back in its place.
     pub(super) fn withdraw(&mut self, id: Id) {
-        let State::Offered(permit) = self.waiters[id].state else {
-            unreachable!("only offered jobs are in the list of offers");
-        };
-        self.end_offer(id, permit);
+        self.end_offer(id);
         let waiter = &mut self.waiters[id];
         waiter.state = State::Queued;
         let (key, priority) = (waiter.key, waiter.demand.priority);
@@ -247,7 +248,7 @@ impl Scheduler {
     ) {
         let mut next = self.offers.back;
         while let Some(id) = next.filter(|_| is_needed(self)) {
-            next = PlaceList::before(&self.waiters, id);
+            next = self.offers.before(&self.waiters, id);
             if matches(self, &self.waiters[id]) {
                 self.withdraw(id);
             }

@@ -8,7 +8,7 @@ use super::fairness::Service;
 use super::key::{Among, KeyState};
 use super::slab::Id;
 use super::{KEYLESS, Scheduler};
-use crate::limiter::demand::Key;
+use crate::limiter::demand::{Key, RATE};
 use crate::rate::Meter;
 
 /// A job's claim to go next. The least goes first.
@@ -89,12 +89,22 @@ impl Scheduler {
         if !self.uses_keys {
             (self.uses_keys, self.observes_attempts) = (true, true);
             self.steady_until = Duration::ZERO;
+            let keyless = &mut self.keys[KEYLESS];
+            (keyless.queued, keyless.queued_cost) = (self.queued, self.quotas.wanted(RATE).queued);
             self.reindex(KEYLESS);
         }
         *self.index.by_key.entry(key).or_insert_with(|| {
             let meter = self.bounds.rate_per_key.map(Meter::new);
             self.keys.insert(KeyState::new(key, meter))
         })
+    }
+
+    /// How many jobs of `key` wait.
+    pub(super) fn queued_with(&self, key: &KeyState) -> usize {
+        match self.uses_keys {
+            true => key.queued,
+            false => self.queued,
+        }
     }
 
     /// The job that goes next, leaving out those that their own key holds back.

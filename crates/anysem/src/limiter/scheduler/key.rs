@@ -8,7 +8,8 @@ use core::time::Duration;
 use super::fairness::Account;
 use super::index::Listing;
 use super::slab::Id;
-use super::waiter::{PlaceList, Waiters};
+use super::waiter::PlaceList;
+use super::waiters::Waiters;
 use crate::limiter::demand::Key;
 use crate::rate::Meter;
 
@@ -39,6 +40,13 @@ impl Flow {
     #[inline]
     pub(super) fn insert(&mut self, waiters: &mut Waiters, id: Id) {
         self.list_of(waiters, id).insert_in_order(waiters, id);
+        self.len += 1;
+    }
+
+    /// Adds the newest job, which is neither free nor evictable.
+    #[inline(always)]
+    pub(super) fn push_plain(&mut self, waiters: &mut Waiters, id: Id) {
+        self.lists[0].push_back(waiters, id);
         self.len += 1;
     }
 
@@ -140,6 +148,12 @@ impl KeyState {
             }
         }
         None
+    }
+
+    /// The same, if no job is free or evictable.
+    #[inline(always)]
+    pub(super) fn first_plain(&self) -> Option<Id> {
+        self.flows.iter().find_map(|flow| flow.lists[0].front)
     }
 
     /// The oldest job of the lowest priority that may be evicted.

@@ -23,6 +23,7 @@
 //! | `dispatch.rs` | Who is offered a start |
 //! | `attempt.rs` | What an attempt takes and gives back |
 //! | `controls.rs` | Changes of limit, rate and pause; clear and close |
+//! | `generation.rs`, `idle.rs` | Which jobs a clear or a close applies to; when no job is left |
 //! | `timers.rs` | Which waiting jobs sleep on the timer |
 //! | `steady.rs` | Short cuts for a full limiter whose jobs are alike |
 //! | `key.rs`, `index.rs` | The order: by priority, then by key, then by arrival |
@@ -34,6 +35,8 @@ mod budget;
 mod controls;
 mod dispatch;
 mod fairness;
+mod generation;
+mod idle;
 mod index;
 mod key;
 mod queue;
@@ -45,6 +48,7 @@ mod snapshot;
 mod steady;
 mod timers;
 mod waiter;
+mod waiters;
 
 use alloc::collections::VecDeque;
 use core::task::Waker;
@@ -61,16 +65,21 @@ use bottleneck::{Bottleneck, QuotaWait};
 use budget::RetryBudget;
 use dispatch::Shortage;
 use fairness::Fairness;
+use generation::Generations;
 use index::Index;
 use key::KeyState;
 use quotas::Quotas;
 use slab::PagedSlab;
 use timers::Timers;
-use waiter::{AgeList, PlaceList, Waiters};
+use waiter::{AgeList, PlaceList};
+use waiters::Waiters;
 
 pub(super) use attempt::Permit;
+pub(super) use generation::Generation;
+pub(super) use idle::IdleWatch;
 pub(super) use queue::{Progress, QueueBound};
 pub(super) use slab::Id;
+pub(super) use steady::Finished;
 
 /// How long a woken job has to claim its start before others pass it.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
@@ -113,10 +122,6 @@ pub(super) struct Config<'a> {
     pub(super) retry_budget: Option<f64>,
 }
 
-/// How often the limiter had been cleared or drained when a job was made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Generation(u64);
-
 /// How an attempt or a job ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Outcome {
@@ -127,50 +132,45 @@ pub(super) enum Outcome {
     Error(Error),
 }
 
+/// The fields that every job writes come first, so that they share few cache lines.
+#[repr(C)]
 pub(super) struct Scheduler {
+    quotas: Quotas,
     /// The latest reading that it was given.
     now: Duration,
+    /// Slots.
+    running: usize,
+    offered: usize,
+    queued: usize,
+    /// Jobs and maps that have not ended, less those that `Shared::enter` counted. It wraps.
+    unfinished: usize,
+    next_number: u64,
+    /// Every job that is queued, offered or passed.
+    arrivals: AgeList,
+    offers: PlaceList,
+    /// The totals that every job adds to. `totals` has the rest.
+    started: u64,
+    succeeded: u64,
+    waited: Duration,
+    /// If set, the quotas are sure to have the tokens for every offer, and for so many more. Each
+    /// dispatch unsets it.
+    starts_left: Option<u32>,
+    waiters: Waiters,
+
+    /// At most the priority of every offered job.
+    lowest_offered: i8,
     limit: usize,
-    adaptive: Option<AdaptiveLimit>,
-    quotas: Quotas,
     bounds: Bounds,
-    retry_budget: Option<RetryBudget>,
     /// Keys, the adaptive limit or the retry budget must hear how each attempt went.
     observes_attempts: bool,
     is_paused: bool,
     paused_until: Option<Duration>,
-
-    generation: Generation,
-    cleared_before: Generation,
-    closed_from: Option<Generation>,
-
-    /// Slots.
-    running: usize,
-    offered: usize,
-    attempts: PagedSlab<Attempt>,
-
-    waiters: Waiters,
-    /// Every job that is queued, offered or passed.
-    arrivals: AgeList,
-    queued: usize,
-    next_number: u64,
+    generations: Generations,
     /// At least the weight of every waiting job, so that most changes of limit need not look for
     /// jobs that have become too heavy.
     heaviest: usize,
     /// A job that needs no tokens has waited since the queue was last empty.
     has_had_free_jobs: bool,
-    offers: PlaceList,
-    /// At most the priority of every offered job.
-    lowest_offered: i8,
-    backing_off: AgeList,
-    backing_off_len: usize,
-
-    /// Until a key or a bound for keys is used, nothing below `keys` is kept up to date.
-    uses_keys: bool,
-    keys: PagedSlab<KeyState>,
-    index: Index,
-    fairness: Fairness,
-    bottleneck: Bottleneck,
 
     /// What held the next job back at the last dispatch.
     shortage: Shortage,
@@ -180,13 +180,24 @@ pub(super) struct Scheduler {
     /// Most changes wake one job at most, so the first waker is kept apart.
     first_to_wake: Option<Waker>,
     to_wake: VecDeque<Waker>,
+    totals: Totals,
 
-    /// Jobs and maps that have been made and have not ended.
-    unfinished: usize,
     idle_watchers: ::slab::Slab<Option<Waker>>,
     /// Counts the moments of idleness, so that a watcher does not miss a brief one.
     idle_moments: u64,
-    totals: Totals,
+    backing_off: AgeList,
+    backing_off_len: usize,
+    attempts: PagedSlab<Attempt>,
+    adaptive: Option<AdaptiveLimit>,
+    retry_budget: Option<RetryBudget>,
+
+    /// Until a key or a bound for keys is used, only the flows in `keys` are kept up to date, and
+    /// nothing below it.
+    uses_keys: bool,
+    keys: PagedSlab<KeyState>,
+    index: Index,
+    fairness: Fairness,
+    bottleneck: Bottleneck,
 }
 
 impl Scheduler {
@@ -211,13 +222,12 @@ impl Scheduler {
             retry_budget: config.retry_budget.map(RetryBudget::new),
             is_paused: false,
             paused_until: None,
-            generation: Generation::default(),
-            cleared_before: Generation::default(),
-            closed_from: None,
+            generations: Generations::default(),
             running: 0,
             offered: 0,
             attempts: PagedSlab::with_capacity(config.limit.min(8) * config.rates.len().min(1)),
-            waiters: PagedSlab::with_capacity(0),
+started: 0, succeeded: 0, waited: Duration::ZERO, starts_left: None,
+            waiters: Waiters::new(),
             arrivals: AgeList::default(),
             queued: 0,
             next_number: 0,
@@ -241,6 +251,7 @@ impl Scheduler {
             idle_watchers: ::slab::Slab::new(),
             idle_moments: 0,
             totals: Totals::default(),
+
         }
     }
 
@@ -331,57 +342,4 @@ impl Scheduler {
         }
         waker
     }
-
-    /// A job or a map is made. It keeps the limiter from being idle until it leaves.
-    #[inline]
-    pub(super) fn enter(&mut self) -> Generation {
-        self.unfinished += 1;
-        self.generation
-    }
-
-    /// A job ends with `outcome`, or a map with none.
-    #[inline]
-    pub(super) fn leave(&mut self, outcome: Option<Outcome>) {
-        if let Some(outcome) = outcome {
-            self.totals.count(outcome);
-        }
-        self.unfinished -= 1;
-        if self.unfinished == 0 && !self.idle_watchers.is_empty() {
-            self.wake_idle_watchers();
-        }
-    }
-
-    #[cold]
-    fn wake_idle_watchers(&mut self) {
-        self.idle_moments += 1;
-        let watchers = core::mem::take(&mut self.idle_watchers);
-        for waker in watchers.into_iter().filter_map(|(_, waker)| waker) {
-            self.queue_wake(waker);
-        }
-    }
-
-    /// Whether the limiter has been idle since `watch` was first polled. If not, it swaps `waker`
-    /// with the one from the last poll.
-    pub(super) fn poll_idle(&mut self, watch: &mut IdleWatch, waker: &mut Option<Waker>) -> bool {
-        match watch.0 {
-            None if self.unfinished == 0 => return true,
-            None => watch.0 = Some((self.idle_moments, self.idle_watchers.insert(waker.take()))),
-            Some((moment, _)) if moment != self.idle_moments => return true,
-            Some((_, key)) => core::mem::swap(&mut self.idle_watchers[key], waker),
-        }
-        false
-    }
-
-    pub(super) fn cancel_idle_watch(&mut self, watch: &IdleWatch) -> Option<Waker> {
-        let (_, key) = watch.0.filter(|(moment, _)| *moment == self.idle_moments)?;
-        let waker = self.idle_watchers.remove(key);
-        if self.idle_watchers.is_empty() {
-            self.idle_watchers.shrink_to_fit();
-        }
-        waker
-    }
 }
-
-/// A wait for idleness: the count of idle moments when it began, and the key of its waker.
-#[derive(Default)]
-pub(super) struct IdleWatch(Option<(u64, usize)>);

@@ -34,13 +34,7 @@ impl Scheduler {
     /// Fails if a job of that generation may start no more attempts.
     #[inline]
     pub(crate) fn check_open(&self, generation: Generation) -> Result<(), Error> {
-        if self.closed_from.is_some_and(|from| generation >= from) {
-            Err(Error::Closed)
-        } else if generation < self.cleared_before {
-            Err(Error::Cleared)
-        } else {
-            Ok(())
-        }
+        self.generations.check_open(generation)
     }
 
     /// Fails if no wait would let the job start.
@@ -114,31 +108,31 @@ impl Scheduler {
         if let Some(progress) = self.try_start(demand, generation) {
             return progress;
         }
-        let max_queue = match bound {
-            QueueBound::Applies => self.bounds.max_queue,
-            QueueBound::Exempt => usize::MAX,
-            QueueBound::NoWait => 0,
-        };
+        let max_queue = self.max_queue(bound);
         if max_queue == 0 && !self.has_queue() {
             return Progress::Refused(Error::QueueFull);
         }
 
-        let (id, others_in_flow) = self.enqueue(demand, bound);
-        if self.must_wait(others_in_flow, max_queue) {
-            self.waiters[id].waker = waker.take();
-            let check_at = Duration::MAX;
-            return Progress::Waiting { id, check_at };
-        }
+        let id = self.enqueue(demand, bound);
         self.make_offers();
         self.apply_queue_bounds(id, bound, max_queue);
         self.progress(id, waker)
+    }
+
+    #[inline]
+    pub(super) fn max_queue(&self, bound: QueueBound) -> usize {
+        match bound {
+            QueueBound::Applies => self.bounds.max_queue,
+            QueueBound::Exempt => usize::MAX,
+            QueueBound::NoWait => 0,
+        }
     }
 
     /// Refuses the job that has just arrived, or evicts another, if the queue is too long.
     fn apply_queue_bounds(&mut self, id: Id, bound: QueueBound, max_queue: usize) {
         if bound != QueueBound::Exempt && matches!(self.waiters[id].state, State::Queued) {
             let key = &self.keys[self.waiters[id].key];
-            let key_is_over = key.queued > self.bounds.max_queue_per_key;
+            let key_is_over = self.queued_with(key) > self.bounds.max_queue_per_key;
             if key_is_over || self.queued > max_queue {
                 let victim = match self.waiters[id].is_evictable {
                     true if key_is_over => key.least_important(&self.waiters),
@@ -152,53 +146,42 @@ impl Scheduler {
     }
 
     #[inline(always)]
-    fn add_waiter(&mut self, demand: Demand, state: State) -> Id {
+    fn add_waiter(&mut self, demand: &Demand) -> Id {
         let key = self.key_id(demand.key);
         self.next_number += 1;
-        self.waiters.insert(Waiter {
-            is_free: (self.quotas).is_free(&demand.charges, self.bounds.rate_per_key.is_some()),
-            demand,
-            key,
-            state,
-            number: self.next_number,
-            queued_at: self.now,
-            offered_at: None,
-            check_at: Duration::MAX,
-            waker: None,
-            is_evictable: false,
-            was_passed: false,
-            links: Default::default(),
-        })
+        (self.waiters).insert(demand, key, self.next_number, self.now)
     }
 
-    /// Also returns how many others of its key and priority are queued.
     #[inline(always)]
-    fn enqueue(&mut self, demand: &Demand, bound: QueueBound) -> (Id, usize) {
-        let id = self.add_waiter(demand.clone(), State::Queued);
+    fn enqueue(&mut self, demand: &Demand, bound: QueueBound) -> Id {
+        let id = self.add_waiter(demand);
         let waiter = &mut self.waiters[id];
         waiter.is_evictable = self.bounds.evicts && bound == QueueBound::Applies;
+        waiter.is_free = (self.quotas).is_free(&demand.charges, self.bounds.rate_per_key.is_some());
         if waiter.is_free {
             (self.has_had_free_jobs, self.steady_until) = (true, Duration::ZERO);
         }
-        let key = &mut self.keys[waiter.key];
-        key.queued += 1;
-        key.queued_cost += u64::from(demand.cost());
+        if self.uses_keys {
+            let key = &mut self.keys[waiter.key];
+            key.queued += 1;
+            key.queued_cost += u64::from(demand.cost());
+        }
         self.queued += 1;
         self.heaviest = self.heaviest.max(demand.weight);
         self.quotas.count_queued(&demand.charges);
         self.arrivals.push_back(&mut self.waiters, id);
-        (id, self.join_flow(id))
+        self.join_flow(id);
+        id
     }
 
-    /// Puts a job that arrives, or was passed, in its place. Returns how many its flow held.
+    /// Puts a job that arrives, or was passed, in its place.
     #[inline(always)]
-    fn join_flow(&mut self, id: Id) -> usize {
+    fn join_flow(&mut self, id: Id) {
         let waiter = &mut self.waiters[id];
         waiter.state = State::Queued;
         let key = waiter.key;
         let flow = self.keys[key].flow(waiter.demand.priority);
-        let others = flow.len;
-        if self.uses_keys && others == 0 {
+        if self.uses_keys && flow.len == 0 {
             (self.fairness).begin_waiting(&mut flow.account, &waiter.demand);
         }
         flow.insert(&mut self.waiters, id);
@@ -206,7 +189,6 @@ impl Scheduler {
             self.reindex(key);
             self.reclaim_from_own_key(id);
         }
-        others
     }
 
     /// Takes a queued job out of its place. The caller ends with [`Self::reindex`].
@@ -222,7 +204,7 @@ impl Scheduler {
     pub(super) fn stop_competing(&mut self, id: Id) {
         match self.waiters[id].state {
             State::Queued => self.leave_flow(id),
-            State::Offered(permit) => self.end_offer(id, permit),
+            State::Offered { .. } => self.end_offer(id),
             _ => return,
         }
         let waiter = &self.waiters[id];
@@ -237,9 +219,11 @@ impl Scheduler {
     fn uncount(&mut self, id: Id) {
         self.arrivals.remove(&mut self.waiters, id);
         let Waiter { demand, key, .. } = &self.waiters[id];
-        let key = &mut self.keys[*key];
-        key.queued -= 1;
-        key.queued_cost -= u64::from(demand.cost());
+        if self.uses_keys {
+            let key = &mut self.keys[*key];
+            key.queued -= 1;
+            key.queued_cost -= u64::from(demand.cost());
+        }
         self.queued -= 1;
         (self.quotas).update_wanted(&demand.charges, |wanted, tokens| wanted.queued -= tokens);
     }
@@ -254,7 +238,7 @@ impl Scheduler {
                 self.backing_off_len -= 1;
                 self.keys[key].backing_off -= 1;
             }
-            State::Queued | State::Offered(_) | State::Passed => {
+            State::Queued | State::Offered { .. } | State::Passed => {
                 self.stop_competing(id);
                 self.uncount(id);
             }
@@ -271,7 +255,8 @@ impl Scheduler {
     /// A waiting job is dropped or gives up, or a back-off ends. Returns its waker, to be dropped.
     pub(crate) fn cancel(&mut self, id: Id) -> Option<Waker> {
         self.detach(id);
-        let waker = self.waiters.remove(id).waker;
+        let waker = self.waiters[id].waker.take();
+        self.waiters.remove(id);
         self.dispatch();
         waker
     }
@@ -290,9 +275,7 @@ impl Scheduler {
     #[inline(always)]
     fn claim(&mut self, id: Id) -> Option<Permit> {
         let waiter = &self.waiters[id];
-        let State::Offered(permit) = waiter.state else {
-            return None;
-        };
+        let permit = waiter.offer()?;
         // Tokens that were there to make up for a late timer can lapse.
         if !self.quotas.allow(&waiter.demand.charges, self.now)
             || (self.uses_keys && self.keys[waiter.key].due(waiter.demand.cost()) > self.now)
@@ -300,16 +283,31 @@ impl Scheduler {
             self.withdraw_while(|_| true);
             return None;
         }
+        Some(self.start_offered(id, permit, self.now))
+    }
+
+    /// An offered job started `at` that time, which is now if its permit has a record.
+    #[inline(always)]
+    pub(super) fn start_offered(&mut self, id: Id, permit: Permit, at: Duration) -> Permit {
         self.unlist_offer(id);
         self.uncount(id);
+        let Waiter { key, queued_at, ref demand, .. } = self.waiters[id];
+        self.waited = self.waited.saturating_add(at.saturating_sub(queued_at));
+        // Unlike `take`, this does not write `None` over `None`.
+        let scheduled_at = self.timers.scheduled_at.take_if(|_| true);
+        match permit.has_record() {
+            true => self.start(permit, &demand.clone(), scheduled_at),
+            // The same, but at that time, and without a copy of the demand.
+            false => {
+                let scheduled_at = scheduled_at.filter(|it| *it <= at);
+                (self.quotas).commit(&demand.charges, at, scheduled_at, drop);
+                self.take_slots(permit);
+            }
+        }
         // An offer took its waker, so none is dropped here.
-        let waiter = self.waiters.remove(id);
-        let waited = self.now - waiter.queued_at;
-        self.totals.wait = self.totals.wait.saturating_add(waited);
-        let scheduled_at = self.timers.scheduled_at.take();
-        self.start(permit, &waiter.demand, scheduled_at);
-        self.reindex(waiter.key);
-        Some(permit)
+        self.waiters.remove(id);
+        self.reindex(key);
+        permit
     }
 
     /// A waiting or backing-off job is polled. If it still waits, it takes `waker`. Also returns its
@@ -321,7 +319,7 @@ impl Scheduler {
             waiter.check_at = Duration::MAX;
         }
         if waiter.offered_at.is_some() {
-            waiter.offered_at = matches!(waiter.state, State::Offered(_)).then_some(self.now);
+            waiter.offered_at = matches!(waiter.state, State::Offered { .. }).then_some(self.now);
         }
         if let State::Passed = waiter.state {
             self.join_flow(id);
@@ -338,7 +336,7 @@ impl Scheduler {
                 self.waiters.remove(id);
                 Some(Progress::Refused(refusal))
             }
-            State::Offered(_) => {
+            State::Offered { .. } => {
                 let started = self.claim(id).map(Progress::Started);
                 self.make_offers();
                 started
@@ -360,13 +358,11 @@ impl Scheduler {
     /// A job begins its back-off, during which `clear` and `close` must be able to reach it.
     pub(crate) fn back_off(&mut self, key: Key, generation: Generation) -> Result<Id, Error> {
         self.check_open(generation)?;
-        let id = self.add_waiter(
-            Demand {
-                key,
-                ..Demand::new()
-            },
-            State::BackingOff,
-        );
+        let id = self.add_waiter(&Demand {
+            key,
+            ..Demand::new()
+        });
+        self.waiters[id].state = State::BackingOff;
         let key = self.waiters[id].key;
         self.keys[key].backing_off += 1;
         self.reindex(key);

@@ -27,12 +27,14 @@ pub(super) struct Wanted {
     highest_charge: u32,
 }
 
+/// What every job writes comes last, beside the [`Scheduler`](super::Scheduler)'s own.
+#[repr(C)]
 pub(super) struct Quotas {
     /// Each with the number of its quota. A quota has one for each of its periods.
     pub(super) meters: Vec<(usize, Meter)>,
-    wanted_of_rate: Wanted,
     /// By the quota's number, less one.
     wanted_of_named: Vec<Wanted>,
+    wanted_of_rate: Wanted,
 }
 
 impl Quotas {
@@ -40,7 +42,7 @@ impl Quotas {
         let meter = |&(quota, rate)| (quota, Meter::preallocated(rate));
         Self {
             meters: rates.iter().map(meter).collect(),
-            wanted_of_rate: Wanted::default(),
+ wanted_of_rate: Wanted::default(),
             wanted_of_named: alloc::vec![Wanted::default(); quotas - 1],
         }
     }
@@ -100,6 +102,15 @@ impl Quotas {
             .any(|(quota, meter)| u64::from(charges.get(*quota)) > meter.rate().window_limit())
     }
 
+    /// Whether each of `charges` is above zero, and no higher than one that was let in to wait.
+    #[inline]
+    pub(super) fn are_usual(&self, charges: &Charges) -> bool {
+        let is_usual = |quota, wanted: &Wanted| (1..=wanted.highest_charge).contains(&charges.get(quota));
+        is_usual(RATE, &self.wanted_of_rate)
+            && (self.wanted_of_named.iter().enumerate())
+                .all(|(index, wanted)| is_usual(index + 1, wanted))
+    }
+
     /// Whether `charges` can be spent now, offers aside.
     #[inline]
     pub(super) fn allow(&self, charges: &Charges, now: Duration) -> bool {
@@ -127,6 +138,15 @@ impl Quotas {
                     now,
                 )
             })
+    }
+
+    /// How many more jobs like those that wait can start beside the offered ones, whenever they do.
+    pub(super) fn guaranteed_starts(&self, now: Duration) -> u32 {
+        let starts = self.meters.iter().map(|(quota, meter)| {
+            let wanted = self.wanted(*quota);
+            meter.guaranteed(now).saturating_sub(wanted.offered) / u64::from(wanted.highest_charge.max(1))
+        });
+        starts.fold(u32::MAX.into(), u64::min) as u32
     }
 
     pub(super) fn fits_beside_offers(&self, charges: &Charges, now: Duration) -> bool {

@@ -29,7 +29,7 @@ impl Scheduler {
     /// of slots.
     pub(crate) fn is_over_allowance(&self, demand: &Demand) -> bool {
         let is_held_by_key = self.key_state(demand.key).is_some_and(|key| {
-            key.queued >= self.bounds.max_queue_per_key.max(1)
+            self.queued_with(key) >= self.bounds.max_queue_per_key.max(1)
                 || !key.has_slots(demand.weight, self.bounds.limit_per_key)
                 || key.due(demand.cost()) > self.now
                 || !key.has_tokens_beside_offers(demand.cost(), self.now)

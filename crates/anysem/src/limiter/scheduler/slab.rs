@@ -12,7 +12,7 @@ const PAGE_SIZE: usize = 256;
 
 /// Room for so many stays allocated, so that a queue of ordinary size can fill and drain without
 /// allocating.
-const KEPT: usize = 2048;
+pub(super) const KEPT: usize = 2048;
 
 /// Names an entry until it is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,15 +20,15 @@ pub(crate) struct Id(NonZeroU32);
 
 impl Id {
     /// That of the first entry in a new slab.
-    pub(super) const FIRST: Self = Self(NonZeroU32::MIN);
+    pub(crate) const FIRST: Self = Self(NonZeroU32::MIN);
 
     #[inline]
-    fn at(position: usize) -> Self {
+    pub(super) fn at(position: usize) -> Self {
         Self(NonZeroU32::MIN.saturating_add(position as u32))
     }
 
     #[inline]
-    fn position(self) -> usize {
+    pub(crate) fn position(self) -> usize {
         self.0.get() as usize - 1
     }
 
@@ -90,7 +90,7 @@ impl<T> IndexMut<Id> for PagedSlab<T> {
 }
 
 /// The entries beyond [`KEPT`], in pages that are freed as they empty.
-struct Pages<T> {
+pub(super) struct Pages<T> {
     pages: Vec<Slab<T>>,
     /// The lowest is filled first, so that high pages drain.
     with_room: BinaryHeap<Reverse<usize>>,
@@ -101,7 +101,7 @@ struct Pages<T> {
 }
 
 impl<T> Pages<T> {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self {
             pages: Vec::new(),
             with_room: BinaryHeap::new(),
@@ -112,20 +112,20 @@ impl<T> Pages<T> {
 
     #[cold]
     #[inline(never)]
-    fn get(&self, id: Id) -> &T {
+    pub(super) fn get(&self, id: Id) -> &T {
         let (page, index) = id.page_and_index();
         &self.pages[page][index]
     }
 
     #[cold]
     #[inline(never)]
-    fn get_mut(&mut self, id: Id) -> &mut T {
+    pub(super) fn get_mut(&mut self, id: Id) -> &mut T {
         let (page, index) = id.page_and_index();
         &mut self.pages[page][index]
     }
 
     #[cold]
-    fn insert(&mut self, value: T) -> Id {
+    pub(super) fn insert(&mut self, value: T) -> Id {
         let page = match self.with_room.peek() {
             Some(Reverse(page)) => *page,
             None => self.add_page(),
@@ -150,7 +150,7 @@ impl<T> Pages<T> {
     }
 
     #[cold]
-    fn remove(&mut self, id: Id) -> T {
+    pub(super) fn remove(&mut self, id: Id) -> T {
         let (page, index) = id.page_and_index();
         if self.pages[page].len() == PAGE_SIZE {
             self.with_room.push(Reverse(page));

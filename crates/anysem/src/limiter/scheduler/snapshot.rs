@@ -6,7 +6,7 @@ use core::time::Duration;
 use super::Scheduler;
 use super::dispatch::Shortage;
 use crate::limiter::demand::Key;
-use crate::limiter::stats::{KeyStats, QuotaStats, Stats};
+use crate::limiter::stats::{KeyStats, QuotaStats, Stats, Totals};
 
 impl Scheduler {
     pub(crate) fn running(&self) -> usize {
@@ -33,7 +33,7 @@ impl Scheduler {
             is_paused: self.is_paused(),
             oldest_wait: oldest.map_or(Duration::ZERO, |queued_at| self.now - queued_at),
             quotas: quotas.collect(),
-            totals: self.totals,
+            totals: Totals { attempts: self.started, succeeded: self.succeeded, wait: self.waited, ..self.totals },
         }
     }
 

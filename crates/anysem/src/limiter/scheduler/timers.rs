@@ -11,7 +11,7 @@
 use core::iter::successors;
 use core::time::Duration;
 
-use super::waiter::{AgeList, State};
+use super::waiter::State;
 use super::{GRACE, Id, Scheduler};
 
 /// How far back from the newest job a backup is looked for.
@@ -33,6 +33,11 @@ impl Timers {
         self.backup == Some(id)
     }
 
+    #[inline]
+    pub(super) fn set_backup(&mut self, id: Id) {
+        self.backup = Some(id);
+    }
+
     /// The job is no longer queued.
     #[inline]
     pub(super) fn forget(&mut self, id: Id) {
@@ -45,7 +50,7 @@ impl Scheduler {
     /// `poller` is the job whose poll is under way, which can be asked without a wake.
     #[inline]
     pub(super) fn assign_timers(&mut self, poller: Option<Id>) {
-        self.steady_until = Duration::ZERO;
+        (self.steady_until, self.starts_left) = (Duration::ZERO, None);
         if self.has_queue() {
             self.assign_timers_in_queue(poller);
             self.note_if_steady(poller);
@@ -107,7 +112,7 @@ impl Scheduler {
     /// Asks the newest job, which was polled most recently, and in case it too is abandoned, the
     /// next.
     fn wake_backups(&mut self, check_at: Duration) {
-        let newest = successors(self.arrivals.back, |&id| AgeList::before(&self.waiters, id))
+        let newest = successors(self.arrivals.back, |&id| self.arrivals.before(&self.waiters, id))
             .take(BACKUP_SEARCH)
             .find(|&id| self.can_be_backup(id) && self.waiters[id].waker.is_some());
         let next = self.first_queued().filter(|&id| self.can_be_backup(id));

@@ -1,10 +1,13 @@
 //! The scheduler behind its lock, and all that must happen outside that lock: reading the clock,
 //! and waking.
 
+mod steady;
+mod tickets;
+
 use alloc::sync::Arc;
 use core::hash::Hash;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::task::Waker;
 use core::time::Duration;
 
@@ -13,11 +16,14 @@ use siphasher::sip128::SipHasher13;
 
 use super::demand::{Key, QuotaNames};
 use super::job::{JobTimer, SpareTimers};
-use super::scheduler::Scheduler;
+use super::scheduler::{Generation, Scheduler};
 use super::timer::AnyTimer;
 use crate::atomic::AtomicUsize;
 use crate::lock::Lock;
 use crate::{Retry, events};
+use tickets::{Issued, Tickets};
+
+pub(super) use tickets::Ticket;
 
 /// The policies that jobs apply by themselves.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,9 +48,17 @@ impl ReadClock {
 const ALWAYS: usize = 1;
 const IS_TIMED: usize = 2;
 const HAS_QUEUE: usize = 4;
+const IS_STEADY: usize = 8;
 
+/// What every job writes comes first, so that two threads pass few cache lines back and forth.
+#[repr(C)]
 pub(crate) struct Shared {
+ tickets: Tickets,
+    /// How many jobs and maps were made without the lock. It wraps.
+    entered: AtomicUsize,
     state: Lock<State>,
+    /// A copy of the scheduler's.
+    generation: AtomicUsize,
     /// A copy of `State::flags`. `Relaxed`: it is only a guess, which is checked under the lock.
     flags: AtomicUsize,
     pub(super) timer: Arc<dyn AnyTimer>,
@@ -54,10 +68,12 @@ pub(crate) struct Shared {
     pub(super) resource: Resource,
 }
 
+#[repr(C)]
 pub(super) struct State {
+    issued: Issued,
+    pub(super) spare_timers: SpareTimers,
     scheduler: Scheduler,
     flags: usize,
-    pub(super) spare_timers: SpareTimers,
     /// Numbers failures, so that a seeded policy still gives each its own jitter.
     pub(super) failures: u64,
     /// A timer that panicked is not asked again merely to watch for abandoned jobs.
@@ -93,6 +109,7 @@ fn flags_of(scheduler: &Scheduler) -> usize {
     ALWAYS
         | (usize::from(scheduler.is_timed()) * IS_TIMED)
         | (usize::from(scheduler.has_queue()) * HAS_QUEUE)
+        | (usize::from(scheduler.is_steady_and_full()) * IS_STEADY)
 }
 
 impl Shared {
@@ -111,9 +128,11 @@ impl Shared {
                 scheduler,
                 flags,
                 spare_timers: SpareTimers::default(),
-                failures: 0,
+issued: Issued::NONE, failures: 0,
                 can_watch: true,
             }),
+tickets: Tickets::new(),            entered: AtomicUsize::new(0),
+            generation: AtomicUsize::new(0),
             flags: AtomicUsize::new(flags),
             key_secret: SipHasher13::new_with_keys(secret(), secret()),
             timer,
@@ -126,6 +145,29 @@ impl Shared {
         Key::of(key, self.key_secret)
     }
 
+    /// A job or a map is made. It keeps the limiter from being idle until it leaves.
+    #[inline]
+    pub(super) fn enter(&self) -> Generation {
+        // Acquire: pairs with `publish_generation`.
+        self.entered.fetch_add(1, Acquire);
+        Generation(self.generation.load(Relaxed))
+    }
+
+    /// Call it under the lock. `Relaxed`: the lock shows it every job that has left, and one whose
+    /// making it misses was made no earlier than this call.
+    #[inline]
+    pub(super) fn entered(&self) -> usize {
+        self.entered.load(Relaxed)
+    }
+
+    /// Call it under the lock, after a clear or a drain.
+    pub(super) fn publish_generation(&self, generation: Generation) {
+        self.generation.store(generation.0, Relaxed);
+        // Release: pairs with `enter`. A job that enters later has the new generation, and
+        // `entered` counts from now on one that entered earlier.
+        self.entered.fetch_add(0, Release);
+    }
+
     /// Whether jobs were waiting a moment ago.
     #[inline]
     pub(super) fn seems_to_have_queue(&self) -> bool {
@@ -133,12 +175,18 @@ impl Shared {
     }
 
     /// For what neither depends on the time nor wakes anybody.
-    #[inline]
+    #[inline(always)]
     pub(super) fn with<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {
-        self.state.with(work)
+        self.state.with(
+            #[inline(always)]
+            |state| {
+                self.tickets.collect(&mut state.issued, &mut state.scheduler);
+                work(state)
+            },
+        )
     }
 
-    /// Makes a change, then wakes whom it concerns.
+    /// Revokes the tickets, makes a change, then wakes whom it concerns.
     ///
     /// A waker may panic, so `change` must itself store whatever its caller has to clean up.
     #[inline(always)]
@@ -168,6 +216,7 @@ impl Shared {
         let output = self.state.with(
             #[inline(always)]
             |state| {
+                self.tickets.revoke(&mut state.issued, &mut state.scheduler);
                 if let Some(now) = now {
                     state.advance(now);
                 }
@@ -176,6 +225,9 @@ impl Shared {
                 if state.limit() != old_limit {
                     self.resource.set_total(state.limit());
                     new_limit = Some((old_limit, state.limit()));
+                }
+                if state.has_idle_watchers() {
+                    state.wake_if_idle(self.entered());
                 }
                 let flags = flags_of(state);
                 if flags != state.flags {
