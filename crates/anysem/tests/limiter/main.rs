@@ -13,6 +13,7 @@ mod quotas;
 mod rate;
 mod reference;
 mod retry;
+mod steady;
 #[path = "../support/mod.rs"]
 mod support;
 mod timers;

@@ -45,6 +45,13 @@ fn random_rate(rng: &mut Rng) -> Rate {
     rng.choice([rate, burst, rate.unpaced()]).unwrap()
 }
 
+/// One with tokens for several starts ahead, which the short cuts count down.
+fn ample_rate(rng: &mut Rng) -> Rate {
+    let rate = Rate::per(rng.choice([6, 12, 24]).unwrap(), PERIOD);
+    let burst = rate.burst(rng.u32(4..=20));
+    rng.choice([burst, rate.unpaced()]).unwrap()
+}
+
 /// With odd nanoseconds, so that deadlines seldom coincide.
 fn random_time(rng: &mut Rng, most: Duration) -> Duration {
     Duration::from_nanos(rng.u64(1..most.as_nanos() as u64))
@@ -62,10 +69,11 @@ fn random_world(rng: &mut Rng, mix: Mix) -> World {
     };
     let retry_budget = some(rng, 4, |rng| rng.choice([0.0, 0.25]).unwrap());
     let retry_budget = retry_budget.filter(|_| mix != Mix::Steady);
-    let rates = [
-        some(rng, 2, |rng| (0, random_rate(rng))),
-        some(rng, 2, |rng| (1, random_rate(rng))),
-    ];
+    let rate = |rng: &mut Rng| match mix == Mix::Steady && rng.bool() {
+        true => ample_rate(rng),
+        false => random_rate(rng),
+    };
+    let rates = [0, 1].map(|quota| some(rng, 2, |rng| (quota, rate(rng))));
     let mut rates: Vec<_> = rates.into_iter().flatten().collect();
     if rates.iter().any(|(quota, _)| *quota == 1) {
         rates.extend(some(rng, 3, |_| (1, Rate::per(20, PERIOD * 5).unpaced())));
