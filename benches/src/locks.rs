@@ -1,13 +1,18 @@
 //! The races of `Mutex` and `RwLock`.
 
+use std::future::poll_fn;
 use std::hint::black_box;
 use std::pin::pin;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::contender::{ready, yield_now};
 use crate::executor::Executor;
 use crate::race::{Entrant, Track, timed};
 use crate::semaphore::TASKS;
+use crate::table::{Table, count};
+
+const OPERATIONS: usize = 64_000;
 
 /// A lock behind one interface. A mutex reads as it writes.
 trait Lock: Default + Sync + 'static {
@@ -83,9 +88,70 @@ pub(crate) fn run(track: &mut Track) {
         ];
         for (name, entrants) in contended {
             let title = format!("{name}, {TASKS} tasks, {threads}");
-            track.race(&title, 64_000, entrants);
+            track.race(&title, OPERATIONS, entrants);
         }
     }
+    waits(track, &one);
+}
+
+/// What the order of each `RwLock` costs and buys, where nearly every task reads. It runs on one
+/// thread, so the counts are the same each time.
+fn waits(track: &mut Track, executor: &Executor) {
+    if !track.starts("RwLock waits") {
+        return;
+    }
+    let operations = track.scaled(OPERATIONS);
+    let header = ["", "Waits in 100 locks", "Longest wait, in locks by others"];
+    let mut table = Table::new("docs/benchmarks.md: RwLock waits", header);
+    for (name, (waits, longest)) in [
+        (
+            "anysem",
+            count_waits::<anysem::RwLock<u64>>(operations, executor),
+        ),
+        (
+            "tokio",
+            count_waits::<tokio::sync::RwLock<u64>>(operations, executor),
+        ),
+        (
+            "async-lock",
+            count_waits::<async_lock::RwLock<u64>>(operations, executor),
+        ),
+    ] {
+        table.row(name, [waits * 100 / operations, longest].map(count));
+    }
+    table.print();
+}
+
+/// How often a lock was pending, and the most locks by others that one waited through.
+fn count_waits<L: Lock>(operations: usize, executor: &Executor) -> (usize, usize) {
+    async fn hold(lock: impl Future, taken: &AtomicUsize, counts: &mut (usize, usize)) {
+        let (mut lock, before) = (pin!(lock), taken.load(Relaxed));
+        let _guard = poll_fn(|cx| {
+            let poll = lock.as_mut().poll(cx);
+            counts.0 += usize::from(poll.is_pending());
+            poll
+        })
+        .await;
+        counts.1 = counts.1.max(taken.fetch_add(1, Relaxed) - before);
+        yield_now().await;
+    }
+    let (lock, taken) = (L::leaked(), &*Box::leak(Box::new(AtomicUsize::new(0))));
+    let task = |index: usize| async move {
+        let mut counts = (0, 0);
+        for round in 0..operations / TASKS {
+            match writes_in(index, round, 100) {
+                true => hold(lock.exclusive(), taken, &mut counts).await,
+                false => hold(lock.shared(), taken, &mut counts).await,
+            }
+        }
+        counts
+    };
+    let counts = executor.run_all((0..TASKS).map(task)).into_iter();
+    counts.fold((0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
+}
+
+fn writes_in(task: usize, round: usize, write_every: usize) -> bool {
+    (task * 7 + round).is_multiple_of(write_every)
 }
 
 fn reads<L: Lock>(operations: usize) -> Duration {
@@ -103,7 +169,7 @@ fn tasks<L: Lock>(operations: usize, executor: &Executor, write_every: usize) ->
     let lock = L::leaked();
     let task = |index: usize| async move {
         for round in 0..operations / TASKS {
-            if (index * 7 + round).is_multiple_of(write_every) {
+            if writes_in(index, round, write_every) {
                 let _guard = lock.exclusive().await;
                 yield_now().await;
             } else {
