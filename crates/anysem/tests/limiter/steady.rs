@@ -31,8 +31,10 @@ fn with_offers(builder: Builder, limit: usize) -> (Limiter, Vec<Call>) {
 
 #[test]
 fn each_start_counts_from_its_own_moment_in_whatever_order_the_jobs_are_polled() {
-    for order in [[0, 1], [1, 0]] {
+    // After centuries the time no longer fits a ticket.
+    for (order, years) in [([0, 1], 0), ([1, 0], 0), ([1, 0], 400)] {
         let (_executor, jobs) = Jobs::new();
+        jobs.clock.advance(secs(years * 365 * 24 * 60 * 60));
         let rate = Rate::per_minute(20).unpaced();
         let (limiter, mut calls) = with_offers(jobs.limiter().rate(rate), 2);
         for index in order {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
-use anysem::{Error, KeyedPool, Pool, Retry};
+use anysem::{Error, KeyedPool, Pool, Rate, Retry};
 use anysem_testkit::ms;
 use futures_util::stream::{self, StreamExt};
 use tokio::runtime::{Builder, Runtime};
@@ -137,6 +137,41 @@ fn clears_racing_with_jobs_on_other_threads_strand_nobody() {
         }
     }
     assert_limiter_free(&limiter, 3);
+}
+
+#[test]
+fn a_busy_limiter_on_two_threads_counts_every_start_and_token_through_pauses() {
+    let runtime = two_threads();
+    let builder = Jobs::new().1.limiter().limit(4).attempt_timeout(ms(60_000));
+    let limiter = builder.rate(Rate::per_minute(100_000).unpaced()).build();
+    let gauge = Arc::new(Gauge::default());
+    let workers = (0..20).map(|worker| {
+        let (limiter, gauge) = (limiter.clone(), Arc::clone(&gauge));
+        runtime.spawn(async move {
+            for round in 0..2000 {
+                let job = limiter.run_once(async {
+                    let _running = gauge.enter();
+                    length("a").await
+                });
+                assert_eq!(job.await, Ok(1));
+                if round % 100 == worker {
+                    limiter.pause();
+                    assert!(limiter.running() <= 4);
+                    limiter.resume();
+                }
+            }
+        })
+    });
+    let workers = futures_util::future::try_join_all(workers.collect::<Vec<_>>());
+    runtime.block_on(workers).unwrap();
+    let stats = limiter.stats();
+    assert_eq!(
+        (stats.totals.attempts, stats.totals.succeeded),
+        (40_000, 40_000)
+    );
+    assert_eq!(stats.available("rate"), Some(60_000));
+    assert!(gauge.peak() <= 4);
+    assert_limiter_free(&limiter, 4);
 }
 
 #[test]

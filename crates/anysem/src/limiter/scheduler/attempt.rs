@@ -150,7 +150,7 @@ impl Scheduler {
     #[inline(always)]
     pub(super) fn take_slots(&mut self, permit: Permit) {
         self.offered -= permit.weight;
-        self.running += permit.weight;
+        self.running = self.running.wrapping_add(permit.weight);
         self.started += 1;
     }
 

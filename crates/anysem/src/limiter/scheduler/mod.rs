@@ -138,7 +138,8 @@ pub(super) struct Scheduler {
     quotas: Quotas,
     /// The latest reading that it was given.
     now: Duration,
-    /// Slots.
+    /// Slots. Among short cuts only their sum is right, and `running` may wrap, because a job that
+    /// started with a ticket can finish before the scheduler hears of its start.
     running: usize,
     offered: usize,
     queued: usize,

@@ -28,7 +28,7 @@ impl Scheduler {
 
     #[inline]
     pub(crate) fn is_steady_and_full(&self) -> bool {
-        self.running + self.offered == self.limit && self.now < self.steady_until
+        self.running.wrapping_add(self.offered) == self.limit && self.now < self.steady_until
     }
 
     /// Queues a job that can only wait, and takes `waker`. Otherwise, [`Self::submit`] it.
@@ -102,7 +102,7 @@ impl Scheduler {
             true => (self.successor(permit)).map(|id| Finished::OfferedTo(id, self.offer_undated(id))),
             false => (!self.has_idle_watchers()).then_some(Finished::NoJobWaits),
         }?;
-        self.running -= permit.weight;
+        self.running = self.running.wrapping_sub(permit.weight);
         Some(finished)
     }
 

@@ -1,4 +1,5 @@
-//! The scheduler's short cuts, behind its lock. They leave the tickets standing.
+//! The scheduler's short cuts, behind its lock. They leave the tickets standing, and a job that has
+//! started with one may still count as queued and offered.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
@@ -13,7 +14,7 @@ impl Shared {
         (self.flags.load(Relaxed) & IS_STEADY != 0).then(|| self.timer.now())
     }
 
-    /// For a job that queues. Jobs that have started with a ticket may still count as queued.
+    /// For a job that queues.
     #[inline(always)]
     pub(in crate::limiter) fn with_time<R>(
         &self,
@@ -61,13 +62,13 @@ impl Shared {
         if permit.has_record() {
             return None;
         }
-        let (waker, output) = self.with(
+        let (waker, output) = self.state.with(
             #[inline(always)]
             |state| {
                 let waker = match state.try_finish(permit)? {
                     Finished::NoJobWaits => None,
                     Finished::OfferedTo(id, waker) => {
-                        self.tickets.issue(&mut state.issued, &state.scheduler, id);
+                        self.tickets.issue(&mut state.issued, &mut state.scheduler, id);
                         waker
                     }
                 };

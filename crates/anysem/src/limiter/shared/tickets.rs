@@ -99,8 +99,12 @@ impl Tickets {
 
     /// For a job that has just been offered a start.
     #[inline(always)]
-    pub(super) fn issue(&self, issued: &mut Issued, scheduler: &Scheduler, id: Id) {
+    pub(super) fn issue(&self, issued: &mut Issued, scheduler: &mut Scheduler, id: Id) {
         let index = Ticket::of(scheduler, id).index();
+        // Collecting several starts at once fetches the quotas' memory once for them all.
+        if issued.has(index) {
+            self.collect_issued(issued, scheduler);
+        }
         if !issued.has(index) && !scheduler.offer_has_record(id) {
             issued.places |= 1 << index;
             issued.jobs[index] = id;
