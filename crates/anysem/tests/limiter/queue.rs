@@ -4,7 +4,7 @@ use std::future::pending;
 use std::task::Poll;
 use std::time::Duration;
 
-use anysem::{Error, Spawn};
+use anysem::{Error, Rate, Spawn};
 use anysem_testkit::{CountingWaker, ms, secs};
 use futures_util::FutureExt;
 use futures_util::future::{join, join_all, join3};
@@ -250,4 +250,27 @@ fn in_a_busy_limiter_a_heavy_job_that_ends_wakes_as_many_light_ones_as_fit() {
     }
     drop(heavy);
     assert_eq!(light.each_ref().map(|(it, _)| it.wakes()), [1, 1, 0]);
+}
+
+#[test]
+fn a_free_job_is_not_spared_eviction_by_an_offer_that_only_the_newcomer_allows() {
+    let (executor, jobs) = Jobs::new();
+    let limiter = jobs.limiter().limit(4).rate(Rate::per_second(2).unpaced());
+    let limiter = limiter.max_queue(2).evict_when_full().build();
+    let _held = executor.block_on(limiter.acquire().weight(3));
+    // An item of a map is never evicted. It waits for slots, so free jobs may not pass it.
+    let _heavy = waiting(
+        limiter
+            .map([0], |id, _| jobs.ok(id, 1))
+            .weight(3)
+            .priority(1),
+    );
+    let mut free = waiting(limiter.acquire().cost(0));
+
+    // It waits for tokens, so they may pass this one.
+    let _urgent = waiting(limiter.acquire().cost(2).priority(2));
+    assert!(matches!(
+        poll_once(&mut free),
+        Poll::Ready(Err(Error::QueueFull))
+    ));
 }

@@ -108,14 +108,12 @@ impl Scheduler {
         if let Some(progress) = self.try_start(demand, generation) {
             return progress;
         }
-        let max_queue = self.max_queue(bound);
-        if max_queue == 0 && !self.has_queue() {
+        if self.max_queue(bound) == 0 && !self.has_queue() {
             return Progress::Refused(Error::QueueFull);
         }
 
         let id = self.enqueue(demand, bound);
-        self.make_offers();
-        self.apply_queue_bounds(id, bound, max_queue);
+        self.make_offers_within_bounds(id, bound);
         self.progress(id, waker)
     }
 
@@ -128,21 +126,32 @@ impl Scheduler {
         }
     }
 
-    /// Refuses the job that has just arrived, or evicts another, if the queue is too long.
-    fn apply_queue_bounds(&mut self, id: Id, bound: QueueBound, max_queue: usize) {
-        if bound != QueueBound::Exempt && matches!(self.waiters[id].state, State::Queued) {
-            let key = &self.keys[self.waiters[id].key];
-            let key_is_over = self.queued_with(key) > self.bounds.max_queue_per_key;
-            if key_is_over || self.queued > max_queue {
-                let victim = match self.waiters[id].is_evictable {
-                    true if key_is_over => key.least_important(&self.waiters),
-                    true => self.least_important(),
-                    false => None,
-                };
-                self.refuse(victim.unwrap_or(id), Error::QueueFull);
-                self.make_offers();
-            }
+    /// Refuses the job that has just arrived, or evicts another, if it must wait in a queue that is
+    /// too long.
+    fn make_offers_within_bounds(&mut self, id: Id, bound: QueueBound) {
+        let victim_before = self.victim(id, bound);
+        self.make_offers();
+        if victim_before.is_none() || !matches!(self.waiters[id].state, State::Queued) {
+            return;
         }
+        // A free job may owe its offer to the newcomer's wait for tokens, and would lose it again.
+        let free = victim_before.filter(|&other| self.waiters[other].is_free);
+        let other = self.victim(id, bound).filter(|&other| other != id);
+        self.refuse(other.or(free).unwrap_or(id), Error::QueueFull);
+        self.make_offers();
+    }
+
+    /// If the newcomer `id` makes the queue too long, the queued job that should go.
+    fn victim(&self, id: Id, bound: QueueBound) -> Option<Id> {
+        let key = &self.keys[self.waiters[id].key];
+        let key_is_over = self.queued_with(key) > self.bounds.max_queue_per_key;
+        let is_over = key_is_over || self.queued > self.max_queue(bound);
+        let least_important = || match self.waiters[id].is_evictable {
+            true if key_is_over => key.least_important(&self.waiters),
+            true => self.least_important(),
+            false => None,
+        };
+        (is_over && bound != QueueBound::Exempt).then(|| least_important().unwrap_or(id))
     }
 
     #[inline(always)]
