@@ -76,7 +76,7 @@ impl Future for Sleep {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let this = self.project();
-        let Some(timer) = this.timer.as_pin_mut() else {
+        let Some(mut timer) = this.timer.as_pin_mut() else {
             return Poll::Pending;
         };
         // tokio wakes only at the deadline, so until then it need not hear of the same waker again.
@@ -84,10 +84,16 @@ impl Future for Sleep {
         if is_known && !timer.is_elapsed() {
             return Poll::Pending;
         }
+        let (task, runtime) = (task::try_id(), current_runtime());
+        // A blocking task can go from one runtime to another, which `can_reuse` does not see.
+        if task.is_some() && task == *this.task && runtime.is_some() && runtime != *this.runtime {
+            timer.set(tokio::time::sleep_until(timer.deadline()));
+            *this.runtime = runtime;
+        }
+        *this.task = task.filter(|_| runtime == *this.runtime);
         // Unconstrained, or a job that uses up the task's budget in every poll would keep its own
         // timeout from firing.
         let poll = pin!(unconstrained(timer)).poll(cx);
-        *this.task = task::try_id().filter(|_| *this.runtime == current_runtime());
         *this.waker = poll.is_pending().then(|| cx.waker().clone());
         poll
     }

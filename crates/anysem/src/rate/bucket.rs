@@ -97,7 +97,6 @@ impl Bucket {
     }
 
     /// The same without what makes up for a late timer, which can lapse.
-    #[cfg(feature = "alloc")]
     pub(super) fn lasting(&self, now: Nanos) -> u64 {
         Self {
             lateness: 0,

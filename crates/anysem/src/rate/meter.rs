@@ -137,7 +137,6 @@ impl<S: Slices> Meter<S> {
     }
 
     /// So many tokens can be spent at any times from `now` on. It may be less than is available.
-    #[cfg(feature = "alloc")]
     pub(crate) fn guaranteed(&self, now: Duration) -> u64 {
         let room = (self.rate.window_limit()).saturating_sub(self.window.remembered());
         room.min(self.bucket.lasting(self.clamp(now)))

@@ -89,6 +89,14 @@ fn runtime() -> Runtime {
     builder.enable_time().start_paused(true).build().unwrap()
 }
 
+async fn assert_a_wait_times_out_on_time(limiter: &Limiter) {
+    let began = tokio::time::Instant::now();
+    let refused = limiter.acquire().queue_timeout(secs(5));
+    let outcome = tokio::time::timeout(secs(7), refused).await;
+    assert!(matches!(outcome, Ok(Err(Error::QueueTimedOut))));
+    assert!(began.elapsed() < secs(6), "{:?}", began.elapsed());
+}
+
 #[test]
 fn a_timer_does_not_pass_to_a_job_on_another_tokio_runtime() {
     for shuts_down in [false, true] {
@@ -104,11 +112,28 @@ fn a_timer_does_not_pass_to_a_job_on_another_tokio_runtime() {
         };
         let _idle = (!shuts_down).then_some(first);
 
-        let outcome = second.block_on(async {
-            let refused = limiter.acquire().queue_timeout(secs(5));
-            tokio::time::timeout(secs(6), refused).await
-        });
-        assert!(matches!(outcome, Ok(Err(Error::QueueTimedOut))));
+        second.block_on(assert_a_wait_times_out_on_time(&limiter));
         drop((stays, held));
     }
+}
+
+#[test]
+fn a_timer_follows_a_blocking_task_from_one_tokio_runtime_to_another() {
+    let on_two_runtimes = || {
+        let (first, second) = (runtime(), runtime());
+        let limiter = Limiter::builder(Tokio).limit(1).build();
+        let held = limiter.try_acquire();
+        // The job leaves its timer behind, because another still waits.
+        let stays = first.block_on(async {
+            let stays = waiting(limiter.acquire());
+            drop(waiting(limiter.acquire()));
+            Some(stays)
+        });
+        second.block_on(assert_a_wait_times_out_on_time(&limiter));
+        drop((stays, held));
+    };
+    let outer = runtime();
+    outer
+        .block_on(outer.spawn_blocking(on_two_runtimes))
+        .unwrap();
 }

@@ -121,7 +121,9 @@ impl Job {
         self.local.timer.clear_unless_reusable();
         let Self { shared, local, .. } = self;
         let timers_are_left = match local.stage {
-            Stage::Running(permit) => shared.try_finish(permit, |state| local.leave(state, outcome)),
+            Stage::Running(permit) => {
+                shared.try_finish(permit, |state| local.leave(state, outcome))
+            }
             _ => None,
         };
         if timers_are_left.unwrap_or_else(|| self.end_with_clock(outcome)) {
@@ -135,7 +137,9 @@ impl Job {
             let mut last_waker = None;
             match local.stage {
                 Stage::Running(permit) => state.finish(permit, outcome, local.attempt == 0),
-                Stage::Queued(Ticket { id, .. }) | Stage::BackingOff { id } => last_waker = state.cancel(id),
+                Stage::Queued(Ticket { id, .. }) | Stage::BackingOff { id } => {
+                    last_waker = state.cancel(id)
+                }
                 Stage::New | Stage::Refused(_) | Stage::Finished => {}
             }
             (local.leave(state, outcome), last_waker)
@@ -149,7 +153,10 @@ impl Job {
             self.local.timer.clear();
             let mut cleared = core::mem::take(&mut self.local.timer);
             let has_another = self.shared.with(|state| {
-                state.take_back(&mut cleared) && state.spare_timers.lend_set(&mut self.local.timer, TaskHint::default())
+                state.take_back(&mut cleared)
+                    && state
+                        .spare_timers
+                        .lend_set(&mut self.local.timer, TaskHint::default())
             });
             if !has_another {
                 return;

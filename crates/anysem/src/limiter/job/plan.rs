@@ -32,7 +32,10 @@ pub(super) struct Plan {
 impl Plan {
     #[inline(always)]
     pub(super) fn new(cx: &Context<'_>) -> Self {
-        Self { task: TaskHint::of(cx), ..Self::default() }
+        Self {
+            task: TaskHint::of(cx),
+            ..Self::default()
+        }
     }
 }
 
@@ -76,7 +79,8 @@ impl Local {
     #[inline(always)]
     pub(super) fn arrive(&mut self, now: Duration, options: &JobOptions) {
         (self.since, self.self_check_at) = (now, Duration::ZERO);
-        self.queue_deadline = (options.queue_timeout).map_or(Duration::MAX, |it| now.saturating_add(it));
+        self.queue_deadline =
+            (options.queue_timeout).map_or(Duration::MAX, |it| now.saturating_add(it));
     }
 
     /// When it must poll again, even if it is not woken.
@@ -87,7 +91,10 @@ impl Local {
             self.self_check_at = plan.now.saturating_add(after.max(2 * GRACE));
         }
         match plan.needs_timer {
-            true => plan.check_at.min(self.self_check_at).min(self.queue_deadline),
+            true => plan
+                .check_at
+                .min(self.self_check_at)
+                .min(self.queue_deadline),
             false => Duration::MAX,
         }
     }
@@ -102,4 +109,3 @@ impl Local {
         (options.attempt_timeout).map_or(all_passed, |timeout| timeout.min(all_passed))
     }
 }
-

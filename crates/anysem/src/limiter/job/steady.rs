@@ -27,7 +27,8 @@ impl Job {
             #[inline(always)]
             |state| {
                 let (generation, bound) = (local.generation, local.bound);
-                let Some(id) = state.queue_if_steady(&options.demand, generation, bound, waker) else {
+                let Some(id) = state.queue_if_steady(&options.demand, generation, bound, waker)
+                else {
                     return false;
                 };
                 local.arrive(state.now(), options);

@@ -200,7 +200,11 @@ impl SpareTimers {
                 let Some(room) = self.set.iter_mut().find(|it| is_of_use && it.is_none()) else {
                     return true;
                 };
-                *room = (timer.sleep.take()).map(|sleep| Spare { sleep, deadline, task: timer.task });
+                *room = (timer.sleep.take()).map(|sleep| Spare {
+                    sleep,
+                    deadline,
+                    task: timer.task,
+                });
                 timer.deadline = None;
             }
         }

@@ -22,7 +22,10 @@ pub(crate) struct Permit {
 impl Permit {
     #[inline]
     pub(crate) fn without_record(weight: usize) -> Self {
-        Self { weight, record: None }
+        Self {
+            weight,
+            record: None,
+        }
     }
 
     #[inline]

@@ -173,7 +173,9 @@ impl Scheduler {
         self.leave_flow(id);
         let permit = self.reserve_for(id);
         let waiter = &mut self.waiters[id];
-        waiter.state = State::Offered { record: permit.record };
+        waiter.state = State::Offered {
+            record: permit.record,
+        };
         let (demand, waker) = (&waiter.demand, waiter.waker.take());
         (self.quotas).update_wanted(&demand.charges, |wanted, tokens| wanted.offered += tokens);
         if self.bounds.rate_per_key.is_some() {

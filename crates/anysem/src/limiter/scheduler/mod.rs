@@ -227,7 +227,10 @@ impl Scheduler {
             running: 0,
             offered: 0,
             attempts: PagedSlab::with_capacity(config.limit.min(8) * config.rates.len().min(1)),
-started: 0, succeeded: 0, waited: Duration::ZERO, starts_left: None,
+            started: 0,
+            succeeded: 0,
+            waited: Duration::ZERO,
+            starts_left: None,
             waiters: Waiters::new(),
             arrivals: AgeList::default(),
             queued: 0,
@@ -252,7 +255,6 @@ started: 0, succeeded: 0, waited: Duration::ZERO, starts_left: None,
             idle_watchers: ::slab::Slab::new(),
             idle_moments: 0,
             totals: Totals::default(),
-
         }
     }
 

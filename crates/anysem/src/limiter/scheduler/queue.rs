@@ -300,7 +300,12 @@ impl Scheduler {
     pub(super) fn start_offered(&mut self, id: Id, permit: Permit, at: Duration) -> Permit {
         self.unlist_offer(id);
         self.uncount(id);
-        let Waiter { key, queued_at, ref demand, .. } = self.waiters[id];
+        let Waiter {
+            key,
+            queued_at,
+            ref demand,
+            ..
+        } = self.waiters[id];
         self.waited = self.waited.saturating_add(at.saturating_sub(queued_at));
         // Unlike `take`, this does not write `None` over `None`.
         let scheduled_at = self.timers.scheduled_at.take_if(|_| true);

@@ -42,7 +42,7 @@ impl Quotas {
         let meter = |&(quota, rate)| (quota, Meter::preallocated(rate));
         Self {
             meters: rates.iter().map(meter).collect(),
- wanted_of_rate: Wanted::default(),
+            wanted_of_rate: Wanted::default(),
             wanted_of_named: alloc::vec![Wanted::default(); quotas - 1],
         }
     }
@@ -105,7 +105,8 @@ impl Quotas {
     /// Whether each of `charges` is above zero, and no higher than one that was let in to wait.
     #[inline]
     pub(super) fn are_usual(&self, charges: &Charges) -> bool {
-        let is_usual = |quota, wanted: &Wanted| (1..=wanted.highest_charge).contains(&charges.get(quota));
+        let is_usual =
+            |quota, wanted: &Wanted| (1..=wanted.highest_charge).contains(&charges.get(quota));
         is_usual(RATE, &self.wanted_of_rate)
             && (self.wanted_of_named.iter().enumerate())
                 .all(|(index, wanted)| is_usual(index + 1, wanted))
@@ -144,7 +145,8 @@ impl Quotas {
     pub(super) fn guaranteed_starts(&self, now: Duration) -> u32 {
         let starts = self.meters.iter().map(|(quota, meter)| {
             let wanted = self.wanted(*quota);
-            meter.guaranteed(now).saturating_sub(wanted.offered) / u64::from(wanted.highest_charge.max(1))
+            meter.guaranteed(now).saturating_sub(wanted.offered)
+                / u64::from(wanted.highest_charge.max(1))
         });
         starts.fold(u32::MAX.into(), u64::min) as u32
     }

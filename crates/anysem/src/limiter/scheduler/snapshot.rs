@@ -33,7 +33,12 @@ impl Scheduler {
             is_paused: self.is_paused(),
             oldest_wait: oldest.map_or(Duration::ZERO, |queued_at| self.now - queued_at),
             quotas: quotas.collect(),
-            totals: Totals { attempts: self.started, succeeded: self.succeeded, wait: self.waited, ..self.totals },
+            totals: Totals {
+                attempts: self.started,
+                succeeded: self.succeeded,
+                wait: self.waited,
+                ..self.totals
+            },
         }
     }
 

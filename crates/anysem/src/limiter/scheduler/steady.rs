@@ -99,7 +99,9 @@ impl Scheduler {
     #[inline(always)]
     pub(crate) fn try_finish(&mut self, permit: Permit) -> Option<Finished> {
         let finished = match self.has_queue() {
-            true => (self.successor(permit)).map(|id| Finished::OfferedTo(id, self.offer_undated(id))),
+            true => {
+                (self.successor(permit)).map(|id| Finished::OfferedTo(id, self.offer_undated(id)))
+            }
             false => (!self.has_idle_watchers()).then_some(Finished::NoJobWaits),
         }?;
         self.running = self.running.wrapping_sub(permit.weight);

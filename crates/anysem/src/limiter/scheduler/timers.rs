@@ -6,7 +6,7 @@
 //! Any job may stop being polled, so two are asked. The *alarm* is the job that will be able to
 //! start, and it sleeps until that moment. The *backup* comes back when an offer expires or the
 //! alarm is overdue, and others can then pass. In case both are abandoned, every job also checks by
-//! itself, but seldom: see `job/wait.rs`.
+//! itself, but seldom: see `job/plan.rs`.
 
 use core::iter::successors;
 use core::time::Duration;
@@ -112,9 +112,11 @@ impl Scheduler {
     /// Asks the newest job, which was polled most recently, and in case it too is abandoned, the
     /// next.
     fn wake_backups(&mut self, check_at: Duration) {
-        let newest = successors(self.arrivals.back, |&id| self.arrivals.before(&self.waiters, id))
-            .take(BACKUP_SEARCH)
-            .find(|&id| self.can_be_backup(id) && self.waiters[id].waker.is_some());
+        let newest = successors(self.arrivals.back, |&id| {
+            self.arrivals.before(&self.waiters, id)
+        })
+        .take(BACKUP_SEARCH)
+        .find(|&id| self.can_be_backup(id) && self.waiters[id].waker.is_some());
         let next = self.first_queued().filter(|&id| self.can_be_backup(id));
         self.timers.backup = newest.or(next);
         for id in newest.into_iter().chain(next) {

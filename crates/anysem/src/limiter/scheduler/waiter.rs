@@ -94,7 +94,9 @@ impl Waiter {
     pub(super) fn offer(&self) -> Option<Permit> {
         match self.state {
             State::Offered { record } => Some(Permit {
- weight: self.demand.weight, record }),
+                weight: self.demand.weight,
+                record,
+            }),
             _ => None,
         }
     }

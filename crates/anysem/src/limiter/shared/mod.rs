@@ -53,7 +53,7 @@ const IS_STEADY: usize = 8;
 /// What every job writes comes first, so that two threads pass few cache lines back and forth.
 #[repr(C)]
 pub(crate) struct Shared {
- tickets: Tickets,
+    tickets: Tickets,
     /// How many jobs and maps were made without the lock. It wraps.
     entered: AtomicUsize,
     state: Lock<State>,
@@ -128,10 +128,12 @@ impl Shared {
                 scheduler,
                 flags,
                 spare_timers: SpareTimers::default(),
-issued: Issued::NONE, failures: 0,
+                issued: Issued::NONE,
+                failures: 0,
                 can_watch: true,
             }),
-tickets: Tickets::new(),            entered: AtomicUsize::new(0),
+            tickets: Tickets::new(),
+            entered: AtomicUsize::new(0),
             generation: AtomicUsize::new(0),
             flags: AtomicUsize::new(flags),
             key_secret: SipHasher13::new_with_keys(secret(), secret()),
@@ -180,7 +182,8 @@ tickets: Tickets::new(),            entered: AtomicUsize::new(0),
         self.state.with(
             #[inline(always)]
             |state| {
-                self.tickets.collect(&mut state.issued, &mut state.scheduler);
+                self.tickets
+                    .collect(&mut state.issued, &mut state.scheduler);
                 work(state)
             },
         )

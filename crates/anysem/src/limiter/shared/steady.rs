@@ -68,7 +68,8 @@ impl Shared {
                 let waker = match state.try_finish(permit)? {
                     Finished::NoJobWaits => None,
                     Finished::OfferedTo(id, waker) => {
-                        self.tickets.issue(&mut state.issued, &mut state.scheduler, id);
+                        self.tickets
+                            .issue(&mut state.issued, &mut state.scheduler, id);
                         waker
                     }
                 };
