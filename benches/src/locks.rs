@@ -95,7 +95,7 @@ pub(crate) fn run(track: &mut Track) {
 }
 
 /// What the order of each `RwLock` costs and buys, where nearly every task reads. It runs on one
-/// thread, so the counts are the same each time.
+/// thread, so the operating system has no part in it.
 fn waits(track: &mut Track, executor: &Executor) {
     if !track.starts("RwLock waits") {
         return;

@@ -98,6 +98,65 @@ fn a_dropped_writer_lets_the_reader_behind_it_in() {
     });
 }
 
+/// Runs `model` with a lock that has so many borrowed read guards, and a role that drops each.
+fn with_readers<const READERS: usize>(
+    max_readers: u32,
+    model: impl FnOnce(Arc<RwLock<u8>>, [Role; READERS]),
+) {
+    let lock = Arc::new(RwLock::with_max_readers(7, max_readers));
+    let leave = |_| -> Role {
+        let lock = Arc::clone(&lock);
+        let mut reading = Box::pin(async move {
+            let _guard = lock.try_read().expect("it has room");
+            std::future::pending::<()>().await;
+        });
+        assert!(Signal::new().poll(reading.as_mut()).is_pending());
+        Box::new(move || drop(reading))
+    };
+    let leaves = std::array::from_fn(leave);
+    model(lock, leaves);
+}
+
+#[test]
+fn whichever_reader_leaves_last_serves_the_writer() {
+    unbounded(|| {
+        with_readers::<2>(3, |lock, leaves| {
+            let (signal, mut writer) = (Signal::new(), Box::pin(lock.write_owned()));
+            assert!(signal.poll(writer.as_mut()).is_pending());
+            run_together(leaves.into());
+            assert_eq!(signal.wakes(), 1);
+        });
+    });
+}
+
+#[test]
+fn a_reader_that_leaves_a_full_lock_serves_the_next() {
+    unbounded(|| {
+        with_readers::<2>(2, |lock, leaves| {
+            let mut readers = [(); 2].map(|()| Box::pin(Arc::clone(&lock).read_owned()));
+            let signal = Signal::new();
+            assert!((readers.iter_mut()).all(|reader| signal.poll(reader.as_mut()).is_pending()));
+            run_together(leaves.into());
+            assert_eq!(signal.wakes(), 2);
+        });
+    });
+}
+
+#[test]
+fn a_reader_that_leaves_as_a_writer_is_dropped_strands_no_reader() {
+    unbounded(|| {
+        with_readers::<2>(3, |lock, [leave, _stay]| {
+            let mut writer = Box::pin(Arc::clone(&lock).write_owned());
+            assert!(Signal::new().poll(writer.as_mut()).is_pending());
+            let mut readers = [(); 2].map(|()| Box::pin(Arc::clone(&lock).read_owned()));
+            let signal = Signal::new();
+            assert!((readers.iter_mut()).all(|reader| signal.poll(reader.as_mut()).is_pending()));
+            run_together(vec![leave, Box::new(move || drop(writer))]);
+            assert_eq!(signal.wakes(), 2);
+        });
+    });
+}
+
 mod three_threads {
     use super::*;
 

@@ -5,9 +5,9 @@ use core::cell::UnsafeCell;
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 
-use crate::AcquireError;
 use crate::engine::Engine;
 use crate::permit::{Handle, Permit};
+use crate::{AcquireError, RwLock};
 
 /// A value behind a semaphore that is never closed, and whose number of permits never changes.
 /// Any permit allows reading the value, and all of them together allow writing it.
@@ -42,9 +42,31 @@ impl Handle for &Engine {
     }
 }
 
+/// The same for a reader of a `RwLock` that has `all` permits.
+#[derive(Clone)]
+pub(crate) struct Reader<'a> {
+    engine: &'a Engine,
+    all: usize,
+}
+
+impl Handle for Reader<'_> {
+    #[inline]
+    fn engine(&self) -> &Engine {
+        self.engine
+    }
+
+    /// A reader's permit is never split, merged or forgotten, so it is one.
+    #[inline]
+    fn release(permit: &Permit<Self>) {
+        debug_assert_eq!(permit.count(), 1);
+        permit.handle.engine.add_one_of(permit.handle.all);
+    }
+}
+
+/// `handle` leads to the same engine as the permit's own.
 #[inline]
-fn erase_permit<L: Lockable + ?Sized>(mut permit: Permit<&L>) -> Permit<&Engine> {
-    let mut erased = Permit::new(L::engine(permit.handle), permit.count(), false);
+fn with_handle<H: Handle, New: Handle>(mut permit: Permit<H>, handle: New) -> Permit<New> {
+    let mut erased = Permit::new(handle, permit.count(), false);
     erased.trace = permit.trace.take();
     permit.forget();
     erased
@@ -211,9 +233,10 @@ impl<'a, L: Lockable + ?Sized, T: ?Sized> MappedGuard<&'a L, T> {
     /// Drops the lock's type from the guard's.
     #[inline]
     pub(crate) fn erase(self) -> MappedGuard<&'a Engine, T> {
+        let engine = L::engine(self.permit.handle);
         MappedGuard {
             value: self.value,
-            permit: erase_permit(self.permit),
+            permit: with_handle(self.permit, engine),
         }
     }
 }
@@ -290,13 +313,18 @@ impl<H: Handle, T: ?Sized> ReadGuard<H, T> {
     }
 }
 
-impl<'a, L: Lockable + ?Sized, T: ?Sized> ReadGuard<&'a L, T> {
+impl<'a, V: ?Sized, T: ?Sized> ReadGuard<&'a RwLock<V>, T> {
     /// Drops the lock's type from the guard's.
     #[inline]
-    pub(crate) fn erase(self) -> ReadGuard<&'a Engine, T> {
+    pub(crate) fn erase(self) -> ReadGuard<Reader<'a>, T> {
+        let lock = self.permit.handle;
+        let reader = Reader {
+            engine: Lockable::engine(lock),
+            all: lock.permits,
+        };
         ReadGuard {
             value: self.value,
-            permit: erase_permit(self.permit),
+            permit: with_handle(self.permit, reader),
         }
     }
 }

@@ -137,6 +137,16 @@ impl Engine {
         }
     }
 
+    /// Gives back one of `all` the permits of a lock, whose waiters each want one or all. No other
+    /// count can make the head due (I7), so most readers leave the list alone.
+    #[inline]
+    pub(crate) fn add_one_of(&self, all: usize) {
+        let may_be_due = |word: &Word| word.count() == 1 || word.count() == all as isize;
+        if let Some(word) = self.word.add_one().filter(may_be_due) {
+            self.added_one(word);
+        }
+    }
+
     /// The rest of `add_one`, when someone is queued or the count overflowed.
     #[inline(never)]
     #[track_caller]

@@ -57,7 +57,7 @@ pub struct RwLock<T: ?Sized> {
     /// Never added to or closed.
     engine: Engine,
     /// How many permits there are: at least 1, at most `MAX_PERMITS`.
-    permits: usize,
+    pub(crate) permits: usize,
     value: UnsafeCell<T>,
 }
 

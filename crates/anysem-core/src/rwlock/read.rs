@@ -3,8 +3,7 @@
 use super::RwLock;
 use crate::TryLockError;
 use crate::acquire::{Acquiring, acquire_future};
-use crate::engine::Engine;
-use crate::guard::{ReadGuard, guard_traits, never_closed};
+use crate::guard::{ReadGuard, Reader, guard_traits, never_closed};
 use crate::permit::Permit;
 
 impl<T: ?Sized> RwLock<T> {
@@ -103,7 +102,7 @@ acquire_future!(
 /// ```
 #[must_use = "dropping the guard unlocks the lock at once"]
 #[clippy::has_significant_drop]
-pub struct RwLockReadGuard<'a, T: ?Sized + 'a>(pub(super) ReadGuard<&'a Engine, T>);
+pub struct RwLockReadGuard<'a, T: ?Sized + 'a>(pub(super) ReadGuard<Reader<'a>, T>);
 
 guard_traits!([T] RwLockReadGuard<'_, T> => T);
 
