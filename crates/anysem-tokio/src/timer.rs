@@ -35,7 +35,7 @@ impl Timer for Tokio {
         Sleep {
             timer: (duration <= LONGEST_SLEEP).then(|| tokio::time::sleep(duration)),
             runtime: current_runtime(),
-            task: None,
+            task: task::try_id(),
             waker: None,
         }
     }
@@ -63,7 +63,7 @@ pin_project! {
         #[pin]
         timer: Option<tokio::time::Sleep>,
         runtime: Option<Id>,
-        // One that has polled it on that runtime.
+        // One that has made or polled it on that runtime.
         task: Option<task::Id>,
         // The one that `timer` will wake.
         waker: Option<Waker>,
@@ -84,13 +84,17 @@ impl Future for Sleep {
         if is_known && !timer.is_elapsed() {
             return Poll::Pending;
         }
-        let (task, runtime) = (task::try_id(), current_runtime());
-        // A blocking task can go from one runtime to another, which `can_reuse` does not see.
-        if task.is_some() && task == *this.task && runtime.is_some() && runtime != *this.runtime {
-            timer.set(tokio::time::sleep_until(timer.deadline()));
-            *this.runtime = runtime;
+        // Only a sleep that has had another waker can have changed hands.
+        if this.waker.is_some() {
+            let (task, runtime) = (task::try_id(), current_runtime());
+            // A blocking task can go from one runtime to another, which `can_reuse` does not see.
+            if task.is_some() && task == *this.task && runtime.is_some() && runtime != *this.runtime
+            {
+                timer.set(tokio::time::sleep_until(timer.deadline()));
+                *this.runtime = runtime;
+            }
+            *this.task = task.filter(|_| runtime == *this.runtime);
         }
-        *this.task = task.filter(|_| runtime == *this.runtime);
         // Unconstrained, or a job that uses up the task's budget in every poll would keep its own
         // timeout from firing.
         let poll = pin!(unconstrained(timer)).poll(cx);
