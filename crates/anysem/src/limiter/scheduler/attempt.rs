@@ -77,10 +77,7 @@ impl Scheduler {
             return self.reserve(&waiter.demand.clone(), waiter.key);
         }
         self.offered += weight;
-        Permit {
-            weight,
-            record: None,
-        }
+        Permit::without_record(weight)
     }
 
     #[inline]

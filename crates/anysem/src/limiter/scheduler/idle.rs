@@ -18,7 +18,8 @@ impl Scheduler {
         self.generations.current()
     }
 
-    /// A job ends with `outcome`, or a map with none. [`Self::wake_if_idle`] must follow.
+    /// A job ends with `outcome`, or a map with none. [`Self::wake_if_idle`] must follow, unless
+    /// other jobs wait or nobody watches.
     #[inline]
     pub(crate) fn leave(&mut self, outcome: Option<Outcome>) {
         match outcome {
