@@ -28,6 +28,7 @@ mod pool;
 mod rate;
 mod reentry;
 mod rwlock;
+mod rwlock_batches;
 mod soundness;
 #[cfg(feature = "std")]
 mod time_limit;

@@ -31,6 +31,8 @@ pub(super) type Link = Cell<Option<NonNull<Waiter>>>;
 pub(crate) struct Waiter {
     weight: Tracked<usize>,
     priority: Tracked<i8>,
+    /// Whether it waits to read a `RwLock`, whose waiters may be served by the batch.
+    is_reader: Tracked<bool>,
     state: Tracked<AtomicU8>,
     /// Moving it out only reads it, so the future may compare wakers at the same time (I6).
     wake_handle: UnsafeCell<MaybeUninit<WakeHandle>>,
@@ -55,6 +57,7 @@ impl Waiter {
         Self {
             weight: Tracked::new(weight),
             priority: Tracked::new(priority),
+            is_reader: Tracked::new(false),
             state: Tracked::new(AtomicU8::new(State::NEW.0)),
             wake_handle: UnsafeCell::new(MaybeUninit::uninit()),
             next: Cell::new(None),
@@ -62,6 +65,19 @@ impl Waiter {
             children: [Cell::new(None), Cell::new(None)],
             _pinned: PhantomPinned,
         }
+    }
+
+    /// Only for a `RwLock`, which has one priority and no debt, and is never closed.
+    #[inline]
+    pub(crate) fn reader() -> Self {
+        let mut waiter = Self::new(1, 0);
+        waiter.is_reader = Tracked::new(true);
+        waiter
+    }
+
+    #[inline]
+    pub(super) fn is_reader(&self) -> bool {
+        *self.is_reader
     }
 
     #[inline]

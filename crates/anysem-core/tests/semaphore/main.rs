@@ -13,6 +13,7 @@ mod mutex;
 mod poll;
 mod reference;
 mod rwlock;
+mod rwlock_reference;
 mod scale;
 #[cfg(all(unix, feature = "std", not(feature = "interrupt-safe")))]
 mod stopped_thread;

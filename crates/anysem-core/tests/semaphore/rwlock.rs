@@ -1,10 +1,11 @@
 //! The reader-writer lock's order, limits and `Debug`.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anysem_core::{RwLock, RwLockWriteGuard};
 
 use crate::task::{Task, assert_panics};
+use crate::wakers::{Call, panicking_once};
 
 #[test]
 fn a_waiting_writer_goes_before_readers_that_keep_arriving() {
@@ -88,6 +89,48 @@ fn a_waker_that_panics_during_a_downgrade_leaks_no_reader() {
     assert_panics("a bad waker", || drop(guard.downgrade()));
     drop(reader);
     assert!(lock.try_write().is_ok());
+}
+
+#[test]
+fn a_waker_that_panics_strands_none_of_a_long_run_of_readers() {
+    for bad in 0..70 {
+        let lock = RwLock::new(0);
+        let guard = lock.try_write().unwrap();
+        let mut readers: Vec<_> = (0..bad).map(|_| Task::waiting(lock.read())).collect();
+        let mut panicking = Task::waiting_with(lock.read(), &panicking_once(Call::Wake));
+        readers.extend((bad..70).map(|_| Task::waiting(lock.read())));
+
+        assert_panics("bad waker", || drop(guard));
+        assert!(readers.iter().all(|reader| reader.wakes() == 1));
+        drop((panicking.finish(), readers));
+        assert!(lock.try_write().is_ok());
+    }
+}
+
+#[test]
+fn a_waker_may_cancel_the_readers_behind_it_and_queue_a_writer() {
+    for ahead in 0..40 {
+        let lock = Arc::new(RwLock::new(0));
+        let read = || Arc::clone(&lock).read_owned();
+        let guard = lock.try_write().unwrap();
+        let (behind, writer) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(None)));
+        let waker = waker_fn::waker_fn({
+            let (lock, behind, writer) = (lock.clone(), behind.clone(), writer.clone());
+            move || {
+                behind.lock().unwrap().clear();
+                *writer.lock().unwrap() = Some(Task::waiting(lock.clone().write_owned()));
+            }
+        });
+        let mut readers: Vec<_> = (0..ahead).map(|_| Task::waiting(read())).collect();
+        readers.push(Task::waiting_with(read(), &waker));
+        (behind.lock().unwrap()).extend((0..40).map(|_| Task::waiting(read())));
+
+        drop(guard);
+        let mut writer = writer.lock().unwrap().take().unwrap();
+        assert_eq!(writer.wakes(), 0);
+        readers.iter_mut().for_each(|reader| drop(reader.finish()));
+        assert_eq!((writer.wakes(), *writer.finish()), (1, 0));
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! waiter to the inbox. Either makes the owner's attempt to leave fail, so neither waits.
 
 mod inbox;
+mod readers;
 #[cfg(all(test, feature = "std", not(loom)))]
 mod tests;
 
@@ -16,6 +17,7 @@ use super::word::{EnqueueResult, QUEUED, Word};
 use super::{Engine, State, Waiter, WakeHandle, overflowed};
 use crate::unwind::{Finally, on_unwind};
 use inbox::{Node, NodeStack, UpdateRequest};
+use readers::WOKEN_BEFORE_BATCH;
 
 const OWNED: isize = 4;
 const HAS_PENDING: isize = 8;
@@ -244,6 +246,7 @@ impl<'a> Owner<'a> {
     #[inline(never)]
     fn hand_off(mut self, mut settled: Option<WakeHandle>) {
         let engine = self.engine;
+        let mut woken = 0_u8;
         loop {
             let more_are_due = self.work_and_unlock(&mut settled);
             let Some(wake_handle) = settled.take() else {
@@ -256,6 +259,10 @@ impl<'a> Owner<'a> {
             match engine.own_to_serve(engine.word.peek()) {
                 Some(owner) => self = owner,
                 None => return,
+            }
+            woken = woken.saturating_add(1);
+            if woken >= WOKEN_BEFORE_BATCH && self.list.leading_readers(1) == 1 {
+                return self.hand_off_in_batches();
             }
         }
     }
