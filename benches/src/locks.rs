@@ -8,11 +8,14 @@ use std::time::Duration;
 
 use crate::contender::{ready, yield_now};
 use crate::executor::Executor;
+use crate::ordered_lock::OrderedLock;
 use crate::race::{Entrant, Track, timed};
 use crate::semaphore::TASKS;
 use crate::table::{Table, count};
 
 const OPERATIONS: usize = 64_000;
+/// Where nearly every task reads, the number of tasks decides who wins.
+const READING_TASKS: [usize; 3] = [16, TASKS, 256];
 
 /// A lock behind one interface. A mutex reads as it writes.
 trait Lock: Default + Sync + 'static {
@@ -50,6 +53,7 @@ locks! {
     anysem::RwLock<u64>: read, write;
     tokio::sync::RwLock<u64>: read, write;
     async_lock::RwLock<u64>: read, write;
+    OrderedLock: read, write;
 }
 
 /// One entrant for each library's `$lock`, each running its own copy of `$work`.
@@ -75,20 +79,20 @@ pub(crate) fn run(track: &mut Track) {
         track.race(&format!("{name}, uncontended"), 500_000, entrants);
     }
     for (threads, executor) in [("1 thread", &one), ("2 threads", &two)] {
-        let contended = [
-            ("Mutex", entrants!(Mutex, tasks(executor, 1))),
-            (
-                "RwLock, 1 write in 10",
-                entrants!(RwLock, tasks(executor, 10)),
-            ),
-            (
-                "RwLock, 1 write in 100",
-                entrants!(RwLock, tasks(executor, 100)),
-            ),
-        ];
-        for (name, entrants) in contended {
-            let title = format!("{name}, {TASKS} tasks, {threads}");
+        let mut race = |name: &str, task_count: usize, entrants| {
+            let title = format!("{name}, {task_count} tasks, {threads}");
             track.race(&title, OPERATIONS, entrants);
+        };
+        race("Mutex", TASKS, entrants!(Mutex, tasks(executor, TASKS, 1)));
+        let entrants = entrants!(RwLock, tasks(executor, TASKS, 10));
+        race("RwLock, 1 write in 10", TASKS, entrants);
+        for task_count in &READING_TASKS {
+            let mut entrants = entrants!(RwLock, tasks(executor, *task_count, 100));
+            if std::ptr::eq(executor, &one) {
+                let run = |n| tasks::<OrderedLock>(n, executor, *task_count, 100);
+                entrants.push(Entrant::new("order alone", run));
+            }
+            race("RwLock, 1 write in 100", *task_count, entrants);
         }
     }
     waits(track, &one);
@@ -103,27 +107,23 @@ fn waits(track: &mut Track, executor: &Executor) {
     let operations = track.scaled(OPERATIONS);
     let header = ["", "Waits in 100 locks", "Longest wait, in locks by others"];
     let mut table = Table::new("docs/benchmarks.md: RwLock waits", header);
-    for (name, (waits, longest)) in [
-        (
-            "anysem",
-            count_waits::<anysem::RwLock<u64>>(operations, executor),
-        ),
-        (
-            "tokio",
-            count_waits::<tokio::sync::RwLock<u64>>(operations, executor),
-        ),
-        (
-            "async-lock",
-            count_waits::<async_lock::RwLock<u64>>(operations, executor),
-        ),
-    ] {
-        table.row(name, [waits * 100 / operations, longest].map(count));
+    for task_count in READING_TASKS {
+        let ours = count_waits::<anysem::RwLock<u64>>(operations, executor, task_count);
+        let peers = count_waits::<async_lock::RwLock<u64>>(operations, executor, task_count);
+        for (name, (waits, longest)) in [("anysem", ours), ("async-lock", peers)] {
+            let cells = [waits * 100 / operations, longest].map(count);
+            table.row(&format!("{task_count} tasks: {name}"), cells);
+        }
     }
     table.print();
 }
 
 /// How often a lock was pending, and the most locks by others that one waited through.
-fn count_waits<L: Lock>(operations: usize, executor: &Executor) -> (usize, usize) {
+fn count_waits<L: Lock>(
+    operations: usize,
+    executor: &Executor,
+    task_count: usize,
+) -> (usize, usize) {
     async fn hold(lock: impl Future, taken: &AtomicUsize, counts: &mut (usize, usize)) {
         let (mut lock, before) = (pin!(lock), taken.load(Relaxed));
         let _guard = poll_fn(|cx| {
@@ -138,7 +138,7 @@ fn count_waits<L: Lock>(operations: usize, executor: &Executor) -> (usize, usize
     let (lock, taken) = (L::leaked(), &*Box::leak(Box::new(AtomicUsize::new(0))));
     let task = |index: usize| async move {
         let mut counts = (0, 0);
-        for round in 0..operations / TASKS {
+        for round in 0..operations / task_count {
             match writes_in(index, round, 100) {
                 true => hold(lock.exclusive(), taken, &mut counts).await,
                 false => hold(lock.shared(), taken, &mut counts).await,
@@ -146,7 +146,7 @@ fn count_waits<L: Lock>(operations: usize, executor: &Executor) -> (usize, usize
         }
         counts
     };
-    let counts = executor.run_all((0..TASKS).map(task)).into_iter();
+    let counts = executor.run_all((0..task_count).map(task)).into_iter();
     counts.fold((0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
 }
 
@@ -165,10 +165,15 @@ fn writes<L: Lock>(operations: usize) -> Duration {
 }
 
 /// Every task holds the lock across a yield, which is what an async lock is for.
-fn tasks<L: Lock>(operations: usize, executor: &Executor, write_every: usize) -> Duration {
+fn tasks<L: Lock>(
+    operations: usize,
+    executor: &Executor,
+    task_count: usize,
+    write_every: usize,
+) -> Duration {
     let lock = L::leaked();
     let task = |index: usize| async move {
-        for round in 0..operations / TASKS {
+        for round in 0..operations / task_count {
             if writes_in(index, round, write_every) {
                 let _guard = lock.exclusive().await;
                 yield_now().await;
@@ -178,5 +183,5 @@ fn tasks<L: Lock>(operations: usize, executor: &Executor, write_every: usize) ->
             }
         }
     };
-    timed(|| drop(executor.run_all((0..TASKS).map(task))))
+    timed(|| drop(executor.run_all((0..task_count).map(task))))
 }

@@ -10,6 +10,7 @@ mod growth;
 mod layers;
 mod limiter;
 mod locks;
+mod ordered_lock;
 mod patterns;
 mod race;
 mod rate_per_key;
