@@ -21,7 +21,9 @@ fn count_with(ways: &[fn(&Counter) -> usize]) {
         Box::new(move || added.set(way(&counter) + added.get()))
     };
     run_together(ways.iter().map(role).collect());
-    assert_eq!(counter.try_write().expect("it is free").get(), added.get());
+    let count = counter.try_write().expect("it is free");
+    assert_eq!(count.get(), added.get());
+    assert!(counter.try_read().is_err(), "a permit was made up");
 }
 
 fn add_one(count: &Cell<usize>) -> usize {

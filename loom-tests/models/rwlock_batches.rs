@@ -78,7 +78,8 @@ fn race_with_batch<After: FnOnce() + 'static>(
     ];
     readers.into_iter().for_each(Reader::finish);
     after.take().expect("it has acted")();
-    assert!(lock.try_write().is_ok(), "a permit is lost");
+    let _writer = lock.try_write().expect("no permit is lost");
+    assert!(lock.try_read().is_err(), "a permit was made up");
 }
 
 #[test]

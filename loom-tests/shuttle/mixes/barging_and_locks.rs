@@ -105,5 +105,6 @@ pub(crate) fn rw_lock() {
             }
         }
     });
-    assert!(shared.0.try_write().is_ok());
+    let _writer = shared.0.try_write().expect("it is free");
+    assert!(shared.0.try_read().is_err(), "a permit was made up");
 }

@@ -89,7 +89,8 @@ impl<'a> History<'a> {
             due.push(user.number);
             self.holding.push(user);
         }
-        assert_eq!(std::mem::take(&mut *self.woken.lock().unwrap()), due);
+        let woken = std::mem::take(&mut *self.woken.lock().unwrap());
+        assert_eq!(woken, due);
         let is_open = self.waiting.is_empty() && self.has_room_for(false);
         assert_eq!(self.lock.try_read().is_ok(), is_open);
         due.len()

@@ -33,9 +33,12 @@ impl Owner<'_> {
                 wake_rest();
                 engine.serve(engine.word.peek());
             });
-            match more_are_due.then(|| engine.own_to_serve(engine.word.peek())) {
-                Some(Some(owner)) => self = owner,
-                _ => return,
+            if !more_are_due {
+                return;
+            }
+            match engine.own_to_serve(engine.word.peek()) {
+                Some(owner) => self = owner,
+                None => return,
             }
         }
     }
@@ -45,9 +48,8 @@ impl Owner<'_> {
         // The last waiter is left to `work_and_unlock`, which clears `QUEUED` first (I2).
         let all_but_last = self.list.len().saturating_sub(1);
         let permits = self.word.count().max(0) as usize;
-        let readers = self
-            .list
-            .leading_readers(most.min(all_but_last).min(permits));
+        let most = most.min(all_but_last).min(permits);
+        let readers = self.list.leading_readers(most);
         self.word = self.engine.word.spend_unchecked(readers);
         readers
     }
