@@ -214,7 +214,7 @@ impl AtomicWord {
     /// Adds a permit unchecked. Returns the new word if it is queued or overflows.
     #[inline]
     pub(super) fn add_one(&self) -> Option<Word> {
-        // Pairs with `try_take`, `take_or_queue`, `spend`, `forget` and `available`.
+        // Pairs with `try_take`, `take_or_queue`, `spend`, `forget`, `available` and `try_own`.
         let word = Word(self.0.fetch_add(ONE, Release)).plus(1);
         // The headroom bit is set by debt too, which costs that rare case a call and nothing else.
         word.has(QUEUED | ((MAX_COUNT + 1) * ONE)).then_some(word)

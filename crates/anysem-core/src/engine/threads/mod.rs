@@ -169,7 +169,7 @@ impl Engine {
     fn try_own(&self, mut word: Word) -> Option<Owner<'_>> {
         while !word.has(OWNED) {
             let owned = word.with(OWNED, true);
-            // Pairs with `try_unlock`.
+            // Pairs with `try_unlock`, and with the adds for `spend_unchecked`.
             if self.word.replace(&mut word, owned, Acquire) {
                 // SAFETY: this thread has just set `OWNED`.
                 return Some(unsafe { Owner::new(self, word) });
@@ -191,7 +191,8 @@ fn back_off() {
 struct Owner<'a> {
     engine: &'a Engine,
     list: Held<'a>,
-    /// The word as last seen. Every decision made on it is confirmed by a compare-and-swap.
+    /// The word as last seen. Every decision made on it is confirmed by a compare-and-swap, but for
+    /// the size of a batch of readers.
     word: Word,
 }
 
@@ -242,7 +243,7 @@ impl<'a> Owner<'a> {
     }
 
     /// Settles and wakes the due waiters one by one, leaving the list for each wake (I9).
-    /// `settled` is one that the caller has settled already.
+    /// `settled` is one that the caller has settled already. A run of readers goes on in batches.
     #[inline(never)]
     fn hand_off(mut self, mut settled: Option<WakeHandle>) {
         let engine = self.engine;

@@ -44,6 +44,7 @@ impl Owner<'_> {
     }
 
     /// Takes a permit out of the count for each of the first readers, up to `most`; returns how many.
+    /// Called first after `try_own`, whose `Acquire` has seen those permits come back.
     fn spend_on_readers(&mut self, most: usize) -> usize {
         // The last waiter is left to `work_and_unlock`, which clears `QUEUED` first (I2).
         let all_but_last = self.list.len().saturating_sub(1);

@@ -3,8 +3,8 @@
 //! Two threads that take turns at the lock spend most of their time fetching the scheduler's memory
 //! from each other. So a steady scheduler, which is sure of an offer's tokens, issues a *ticket*
 //! with it: a word that the job swaps for the time at which it starts. The scheduler collects such
-//! starts when it next needs them. Every change but a short cut first revokes the tickets, and the
-//! swap decides whether the change or the job came first.
+//! starts when it next needs them. Every change that could forbid a start first revokes the
+//! tickets, and the swap decides whether the change or the job came first.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::time::Duration;
