@@ -61,6 +61,7 @@ fn race_with_batch<After: FnOnce() + 'static>(
     chosen: usize,
     act: impl FnOnce(&Lock, Reader) -> After + 'static,
 ) {
+    #[allow(clippy::arc_with_non_send_sync, reason = "owned guards need an `Arc`")]
     let lock = Arc::new(RwLock::with_max_readers(Cell::new(0), max_readers));
     let writer = Arc::clone(&lock).try_write_owned().expect("it is free");
     let mut readers = Vec::from([(); READERS].map(|()| Reader::new(&lock)));
