@@ -100,11 +100,8 @@ fn a_dropped_writer_lets_the_reader_behind_it_in() {
     });
 }
 
-/// Runs `model` with a lock that has so many borrowed read guards, and a role that drops each.
-fn with_readers<const READERS: usize>(
-    max_readers: u32,
-    model: impl FnOnce(Arc<RwLock<u8>>, [Role; READERS]),
-) {
+/// Runs `model` with a lock that has two borrowed read guards, and a role that drops each.
+fn with_two_readers(max_readers: u32, model: impl FnOnce(Arc<RwLock<u8>>, [Role; 2])) {
     let lock = Arc::new(RwLock::with_max_readers(7, max_readers));
     let leave = |_| -> Role {
         let lock = Arc::clone(&lock);
@@ -122,7 +119,7 @@ fn with_readers<const READERS: usize>(
 #[test]
 fn whichever_reader_leaves_last_serves_the_writer() {
     unbounded(|| {
-        with_readers::<2>(3, |lock, leaves| {
+        with_two_readers(3, |lock, leaves| {
             let (signal, mut writer) = (Signal::new(), Box::pin(lock.write_owned()));
             assert!(signal.poll(writer.as_mut()).is_pending());
             run_together(leaves.into());
@@ -134,7 +131,7 @@ fn whichever_reader_leaves_last_serves_the_writer() {
 #[test]
 fn a_reader_that_leaves_a_full_lock_serves_the_next() {
     unbounded(|| {
-        with_readers::<2>(2, |lock, leaves| {
+        with_two_readers(2, |lock, leaves| {
             let mut readers = [(); 2].map(|()| Box::pin(Arc::clone(&lock).read_owned()));
             let signal = Signal::new();
             assert!((readers.iter_mut()).all(|reader| signal.poll(reader.as_mut()).is_pending()));
@@ -147,7 +144,7 @@ fn a_reader_that_leaves_a_full_lock_serves_the_next() {
 #[test]
 fn a_reader_that_leaves_as_a_writer_is_dropped_strands_no_reader() {
     unbounded(|| {
-        with_readers::<2>(3, |lock, [leave, _stay]| {
+        with_two_readers(3, |lock, [leave, _stay]| {
             let mut writer = Box::pin(Arc::clone(&lock).write_owned());
             assert!(Signal::new().poll(writer.as_mut()).is_pending());
             let mut readers = [(); 2].map(|()| Box::pin(Arc::clone(&lock).read_owned()));
