@@ -28,7 +28,6 @@ mod pool;
 mod rate;
 mod reentry;
 mod rwlock;
-mod rwlock_batches;
 mod soundness;
 #[cfg(feature = "std")]
 mod time_limit;

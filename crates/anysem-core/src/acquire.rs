@@ -1,7 +1,6 @@
 //! The acquire future: it queues, finishes, and cleans up wherever it is dropped.
 
 use core::fmt;
-use core::ops::Deref;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 
@@ -9,7 +8,7 @@ use crate::diagnostics::Trace;
 use crate::engine::{Engine, State, Waiter, WakeHandle};
 use crate::permit::{Handle, Permit};
 use crate::unwind::Finally;
-use crate::{AcquireError, RwLock, Semaphore, SemaphorePermit};
+use crate::{AcquireError, Semaphore, SemaphorePermit};
 
 /// The one future behind every public acquire and lock.
 pub(crate) struct Acquiring<H: Handle> {
@@ -24,25 +23,9 @@ impl<H: Handle> Acquiring<H> {
     #[inline]
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(crate) fn new(handle: H, weight: usize, priority: i8) -> Self {
-        Self::with_waiter(handle, Waiter::new(weight, priority))
-    }
-
-    /// Waits for one permit of a `RwLock`.
-    #[inline]
-    #[cfg_attr(anysem_diagnostics, track_caller)]
-    pub(crate) fn reader<T: ?Sized>(lock: H) -> Self
-    where
-        H: Deref<Target = RwLock<T>>,
-    {
-        Self::with_waiter(lock, Waiter::reader())
-    }
-
-    #[inline]
-    #[cfg_attr(anysem_diagnostics, track_caller)]
-    fn with_waiter(handle: H, waiter: Waiter) -> Self {
         Self {
             handle: Some(handle),
-            waiter,
+            waiter: Waiter::new(weight, priority),
             trace: Trace::here(),
         }
     }

@@ -5,7 +5,6 @@
 //! to it. So the head is the root, one priority costs O(1), and no operation visits more than nine
 //! levels, however many wait.
 
-use core::iter::successors;
 use core::ops::Deref;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
@@ -120,16 +119,6 @@ impl Held<'_> {
     #[inline]
     pub(super) fn head_weight(&self) -> Option<usize> {
         Node::at(&self.0.root).map(|head| head.weight())
-    }
-
-    /// How many of the first `most` waiters come before any that is not a reader.
-    #[inline]
-    #[allow(dead_code, reason = "a critical section serves one waiter")]
-    pub(super) fn leading_readers(&self, most: usize) -> usize {
-        // A lock's waiters have one priority, so they are all in the head's ring.
-        let after = |node: &Node| Some(Node::ring_neighbour(&node.next));
-        let in_order = successors(Node::at(&self.0.root), after).take(most.min(self.len()));
-        in_order.take_while(|node| node.is_reader()).count()
     }
 
     /// What `word` owes the head, if anything.

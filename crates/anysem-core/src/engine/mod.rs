@@ -41,8 +41,7 @@
 //!   The owner leaves only by a compare-and-swap on the word that it judged the head by, and comes
 //!   back if the head was due.
 //! - **I8.** The owner spends and leaves only from a word without `HAS_PENDING`, so it has first
-//!   linked every acquire that has returned `Pending`. A `RwLock`'s linked readers are the one
-//!   exception to the spending: nobody in the inbox can outrank them.
+//!   linked every acquire that has returned `Pending`.
 //! - **I9.** No waker is cloned, woken or dropped while the list is held.
 
 mod list;

@@ -25,24 +25,12 @@ impl State {
     pub(crate) const DISMISSED: Self = Self(3);
 }
 
-/// Not a `bool` or an enum, whose niche would reorder every acquire future and slow its poll. Two
-/// bytes, so that one store sets it together with the priority and the state.
-#[derive(PartialEq)]
-struct Role(u16);
-
-impl Role {
-    const OTHER: Self = Self(0);
-    /// Waits to read a `RwLock`, and may be served in a batch.
-    const READER: Self = Self(1);
-}
-
 pub(super) type Link = Cell<Option<NonNull<Waiter>>>;
 
 /// Every field is a cell or is `Tracked`, so that loom sees each access.
 pub(crate) struct Waiter {
     weight: Tracked<usize>,
     priority: Tracked<i8>,
-    role: Tracked<Role>,
     state: Tracked<AtomicU8>,
     /// Moving it out only reads it, so the future may compare wakers at the same time (I6).
     wake_handle: UnsafeCell<MaybeUninit<WakeHandle>>,
@@ -67,7 +55,6 @@ impl Waiter {
         Self {
             weight: Tracked::new(weight),
             priority: Tracked::new(priority),
-            role: Tracked::new(Role::OTHER),
             state: Tracked::new(AtomicU8::new(State::NEW.0)),
             wake_handle: UnsafeCell::new(MaybeUninit::uninit()),
             next: Cell::new(None),
@@ -75,19 +62,6 @@ impl Waiter {
             children: [Cell::new(None), Cell::new(None)],
             _pinned: PhantomPinned,
         }
-    }
-
-    /// Only for a `RwLock`, which has one priority and no debt, and is never closed.
-    #[inline]
-    pub(crate) fn reader() -> Self {
-        let mut waiter = Self::new(1, 0);
-        waiter.role = Tracked::new(Role::READER);
-        waiter
-    }
-
-    #[inline]
-    pub(super) fn is_reader(&self) -> bool {
-        *self.role == Role::READER
     }
 
     #[inline]

@@ -202,15 +202,6 @@ impl AtomicWord {
         self.replace(seen, next, Acquire)
     }
 
-    /// Takes `permits` that the list's holder has seen in a lock's count; returns the new word. They
-    /// are still there: a lock has no debt, and while `QUEUED` is set nobody else takes any (I2).
-    #[allow(dead_code, reason = "a critical section serves one waiter")]
-    pub(super) fn spend_unchecked(&self, permits: usize) -> Word {
-        let permits = permits as isize;
-        // Relaxed: the holder saw them by an `Acquire`, in taking the list.
-        Word(self.0.fetch_sub(permits * ONE, Relaxed)).plus(-permits)
-    }
-
     /// Adds a permit unchecked. Returns the new word if it is queued or overflows.
     #[inline]
     pub(super) fn add_one(&self) -> Option<Word> {

@@ -20,7 +20,7 @@ impl<T: ?Sized> RwLock<T> {
     #[inline]
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn read_owned(self: Arc<Self>) -> ReadLockOwned<T> {
-        ReadLockOwned(Acquiring::reader(self))
+        ReadLockOwned(Acquiring::new(self, 1, 0))
     }
 
     /// Like [`try_read`](Self::try_read), for a guard that keeps the lock alive.

@@ -26,7 +26,7 @@ impl<T: ?Sized> RwLock<T> {
     #[inline]
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn read(&self) -> ReadLock<'_, T> {
-        ReadLock(Acquiring::reader(self))
+        ReadLock(Acquiring::new(self, 1, 0))
     }
 
     /// Takes shared access if that needs no waiting.

@@ -92,13 +92,13 @@ fn a_waker_that_panics_during_a_downgrade_leaks_no_reader() {
 }
 
 #[test]
-fn a_waker_that_panics_strands_none_of_a_long_run_of_readers() {
-    for bad in 0..70 {
+fn a_waker_that_panics_strands_no_reader() {
+    for bad in 0..5 {
         let lock = RwLock::new(0);
         let guard = lock.try_write().unwrap();
         let mut readers: Vec<_> = (0..bad).map(|_| Task::waiting(lock.read())).collect();
         let mut panicking = Task::waiting_with(lock.read(), &panicking_once(Call::Wake));
-        readers.extend((bad..70).map(|_| Task::waiting(lock.read())));
+        readers.extend((bad..5).map(|_| Task::waiting(lock.read())));
 
         assert_panics("bad waker", || drop(guard));
         assert!(readers.iter().all(|reader| reader.wakes() == 1));
@@ -109,7 +109,7 @@ fn a_waker_that_panics_strands_none_of_a_long_run_of_readers() {
 
 #[test]
 fn a_waker_may_cancel_the_readers_behind_it_and_queue_a_writer() {
-    for ahead in 0..40 {
+    for ahead in 0..5 {
         let lock = Arc::new(RwLock::new(0));
         let read = || Arc::clone(&lock).read_owned();
         let guard = lock.try_write().unwrap();
@@ -123,13 +123,38 @@ fn a_waker_may_cancel_the_readers_behind_it_and_queue_a_writer() {
         });
         let mut readers: Vec<_> = (0..ahead).map(|_| Task::waiting(read())).collect();
         readers.push(Task::waiting_with(read(), &waker));
-        (behind.lock().unwrap()).extend((0..40).map(|_| Task::waiting(read())));
+        (behind.lock().unwrap()).extend((0..5).map(|_| Task::waiting(read())));
 
         drop(guard);
         let mut writer = writer.lock().unwrap().take().unwrap();
         assert_eq!(writer.wakes(), 0);
         readers.iter_mut().for_each(|reader| drop(reader.finish()));
         assert_eq!((writer.wakes(), *writer.finish()), (1, 0));
+    }
+}
+
+#[cfg(feature = "std")]
+#[test]
+fn a_readers_waker_may_block_on_a_write() {
+    for blocks in 0..5 {
+        let lock = Arc::new(RwLock::new(0));
+        let guard = lock.try_write().unwrap();
+        for number in 0..5 {
+            // The waker runs its task, as an inline executor's does.
+            let task = Arc::new(Mutex::new(None::<Task<_>>));
+            let waker = waker_fn::waker_fn({
+                let (lock, task) = (lock.clone(), task.clone());
+                move || {
+                    drop(task.lock().unwrap().take().unwrap().finish());
+                    if number == blocks {
+                        *lock.blocking_write() += 1;
+                    }
+                }
+            });
+            *task.lock().unwrap() = Some(Task::waiting_with(lock.clone().read_owned(), &waker));
+        }
+        drop(guard);
+        assert_eq!(*lock.try_write().unwrap(), 1);
     }
 }
 

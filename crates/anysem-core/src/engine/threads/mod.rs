@@ -4,7 +4,6 @@
 //! waiter to the inbox. Either makes the owner's attempt to leave fail, so neither waits.
 
 mod inbox;
-mod readers;
 #[cfg(all(test, feature = "std", not(loom)))]
 mod tests;
 
@@ -17,7 +16,6 @@ use super::word::{EnqueueResult, QUEUED, Word};
 use super::{Engine, State, Waiter, WakeHandle, overflowed};
 use crate::unwind::{Finally, on_unwind};
 use inbox::{Node, NodeStack, UpdateRequest};
-use readers::WOKEN_BEFORE_BATCH;
 
 const OWNED: isize = 4;
 const HAS_PENDING: isize = 8;
@@ -169,7 +167,7 @@ impl Engine {
     fn try_own(&self, mut word: Word) -> Option<Owner<'_>> {
         while !word.has(OWNED) {
             let owned = word.with(OWNED, true);
-            // Pairs with `try_unlock`, and with the adds for `spend_unchecked`.
+            // Pairs with `try_unlock`.
             if self.word.replace(&mut word, owned, Acquire) {
                 // SAFETY: this thread has just set `OWNED`.
                 return Some(unsafe { Owner::new(self, word) });
@@ -191,8 +189,7 @@ fn back_off() {
 struct Owner<'a> {
     engine: &'a Engine,
     list: Held<'a>,
-    /// The word as last seen. Every decision made on it is confirmed by a compare-and-swap, but for
-    /// the size of a batch of readers.
+    /// The word as last seen. Every decision made on it is confirmed by a compare-and-swap.
     word: Word,
 }
 
@@ -243,11 +240,10 @@ impl<'a> Owner<'a> {
     }
 
     /// Settles and wakes the due waiters one by one, leaving the list for each wake (I9).
-    /// `settled` is one that the caller has settled already. A run of readers goes on in batches.
+    /// `settled` is one that the caller has settled already.
     #[inline(never)]
     fn hand_off(mut self, mut settled: Option<WakeHandle>) {
         let engine = self.engine;
-        let mut woken = 0_u8;
         loop {
             let more_are_due = self.work_and_unlock(&mut settled);
             let Some(wake_handle) = settled.take() else {
@@ -260,10 +256,6 @@ impl<'a> Owner<'a> {
             match engine.own_to_serve(engine.word.peek()) {
                 Some(owner) => self = owner,
                 None => return,
-            }
-            woken = woken.saturating_add(1);
-            if woken >= WOKEN_BEFORE_BATCH && self.list.leading_readers(1) == 1 {
-                return self.hand_off_in_batches();
             }
         }
     }
