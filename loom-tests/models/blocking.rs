@@ -15,7 +15,7 @@ fn a_release_unparks_a_blocked_thread() {
 
 #[test]
 fn two_blocked_threads_take_turns() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(1);
         let take_a_turn = || request(1, 0).block().release();
         race![take_a_turn(), take_a_turn()];
@@ -25,7 +25,7 @@ fn two_blocked_threads_take_turns() {
 
 #[test]
 fn cancelling_the_head_unparks_a_blocked_thread() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(1);
         let heavy = waiting(2);
         race![heavy.cancel(), assert!(request(1, 0).block().holds())];

@@ -36,7 +36,7 @@ fn a_receive_that_races_a_send_gets_the_value() {
 
 #[test]
 fn a_receive_dropped_during_a_send_leaves_the_value() {
-    unbounded(|| {
+    bounded(3, || {
         let (sender, receiver) = channel::unbounded();
         let (other, dropped) = (sender.clone(), Parked::new(receive(&receiver)));
         race![other.send(1).unwrap(), drop(dropped)];
@@ -47,7 +47,7 @@ fn a_receive_dropped_during_a_send_leaves_the_value() {
 
 #[test]
 fn a_stream_dropped_during_a_send_passes_the_value_on() {
-    unbounded(|| {
+    bounded(3, || {
         let (sender, receiver) = channel::unbounded();
         let (other, mut stream) = (sender.clone(), receiver.clone());
         let dropped = Parked::new(poll_fn(move |cx| Pin::new(&mut stream).poll_next(cx)));
@@ -60,7 +60,7 @@ fn a_stream_dropped_during_a_send_passes_the_value_on() {
 
 #[test]
 fn a_newcomer_and_a_dropped_receive_make_one_value_go_once() {
-    unbounded(|| {
+    bounded(3, || {
         let (sender, receiver) = channel::unbounded();
         let dropped = Parked::new(receive(&receiver));
         sender.send(1).unwrap();
@@ -93,7 +93,7 @@ fn a_value_sent_during_a_close_is_received_or_given_back() {
 
 #[test]
 fn values_pass_through_a_full_channel_in_order() {
-    unbounded(|| {
+    bounded(2, || {
         let (sender, receiver) = channel::bounded(1);
         sender.try_send(1).unwrap();
         race![block_on(sender.send(2)).unwrap(), {

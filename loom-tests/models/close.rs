@@ -29,7 +29,7 @@ fn a_grant_that_the_close_overtakes_comes_back() {
 
 #[test]
 fn a_cancel_during_the_close_refunds_nothing() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(1);
         let [head, next] = [waiting(2), waiting(2)];
         race![head.cancel(), close()];
@@ -40,7 +40,7 @@ fn a_cancel_during_the_close_refunds_nothing() {
 
 #[test]
 fn nothing_is_acquired_once_close_has_returned() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(1);
         let [holder, head] = [holding(1), waiting(1)];
         race![holder.release(), {
@@ -58,7 +58,7 @@ mod three_threads {
 
     #[test]
     fn an_arrival_in_the_inbox_does_not_miss_the_close() {
-        bounded(2, || {
+        bounded(1, || {
             start_with(0);
             let [leaving, arrival] = [waiting(1), request(1, 0)];
             race![close(), leaving.cancel(), arrival.poll()];

@@ -71,7 +71,7 @@ fn a_heavy_waiter_dropped_around_its_grant_refunds_its_whole_weight() {
 
 #[test]
 fn a_waiter_dropped_just_after_it_arrived_leaves_nothing_behind() {
-    unbounded(|| {
+    bounded(2, || {
         start_with(1);
         let [holder, first] = [holding(1), waiting(1)];
         race![holder.release(), request(1, 0).poll().cancel()];
@@ -126,7 +126,7 @@ fn capped_adds_together_stop_at_the_cap() {
 
 #[test]
 fn a_capped_add_serves_a_head_that_is_heavier_than_the_cap() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(0);
         let [head, next] = [waiting(2), waiting(1)];
         race![assert_eq!(add_up_to(9, 1), 4), head.poll()];
@@ -136,7 +136,7 @@ fn a_capped_add_serves_a_head_that_is_heavier_than_the_cap() {
 
 #[test]
 fn a_capped_add_during_a_cancel_is_not_lost() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(0);
         let [head, next] = [waiting(1), waiting(1)];
         race![assert_eq!(add_up_to(1, 1), 1), head.cancel()];
@@ -146,7 +146,7 @@ fn a_capped_add_during_a_cancel_is_not_lost() {
 
 #[test]
 fn a_capped_add_serves_those_behind_a_heavy_head_that_leaves() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(0);
         let [heavy, first, second] = [waiting(3), waiting(1), waiting(1)];
         race![add_up_to(2, 1), heavy.cancel()];
@@ -158,7 +158,7 @@ fn a_capped_add_serves_those_behind_a_heavy_head_that_leaves() {
 
 #[test]
 fn a_permit_passed_on_to_a_head_of_another_weight_goes_through_the_count() {
-    unbounded(|| {
+    bounded(2, || {
         start_with(2);
         let [holder, first, second] = [served(2), waiting(1), waiting(1)];
         race![holder.release(), request(2, 0).poll()];

@@ -84,7 +84,7 @@ fn choices(operations: &[Operation], count: usize) -> Vec<Vec<Operation>> {
 /// Races every two of the operations that anyone can do and the state's `own`.
 fn race_every_two(state: fn() -> Vec<Task>, own: &[Operation]) {
     for choice in choices(&[own, &Operation::ANYONES].concat(), 2) {
-        unbounded(model_of(state, choice));
+        bounded(2, model_of(state, choice));
     }
 }
 

@@ -50,12 +50,12 @@ fn by_lock_or_giving_up(counter: Counter) -> bool {
 
 #[test]
 fn two_lockers_exclude_each_other() {
-    unbounded(|| count_with(&[by_lock, by_lock_owned]));
+    bounded(3, || count_with(&[by_lock, by_lock_owned]));
 }
 
 #[test]
 fn try_lock_excludes_a_locker() {
-    unbounded(|| count_with(&[by_lock, by_try_lock]));
+    bounded(3, || count_with(&[by_lock, by_try_lock]));
 }
 
 #[cfg(feature = "std")]

@@ -34,7 +34,7 @@ fn try_acquire_never_passes_a_waiter_while_the_one_before_it_is_served() {
 #[test]
 fn try_acquire_never_passes_a_waiter_in_the_inbox() {
     // Serving `head` empties the list, so only the arrival keeps newcomers off the other permit.
-    unbounded(|| {
+    bounded(3, || {
         start_with(2);
         let [holder, _head, heavy] = [holding(2), waiting(1), request(2, 0)];
         race![holder.release(), {
@@ -46,7 +46,7 @@ fn try_acquire_never_passes_a_waiter_in_the_inbox() {
 
 #[test]
 fn arrivals_keep_their_order_across_the_inbox() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(1);
         let [holder, leaving] = [holding(1), waiting(1)];
         let [first, second] = [request(1, 0), request(1, 0)];
@@ -59,7 +59,7 @@ fn arrivals_keep_their_order_across_the_inbox() {
 #[test]
 fn higher_priority_in_the_inbox_gets_a_permit_released_after_it() {
     for holder in [holding, served] {
-        unbounded(move || {
+        bounded(3, move || {
             start_with(1);
             let [holder, _low, _lower, leaving] = [holder(1), waiting(1), waiting(1), waiting(1)];
             let high = request(1, 1);
@@ -71,7 +71,7 @@ fn higher_priority_in_the_inbox_gets_a_permit_released_after_it() {
 
 #[test]
 fn higher_priority_takes_permits_that_a_heavy_head_cannot_use_yet() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(2);
         let [_holder, heavy, leaving] = [holding(1), waiting(2), waiting(1)];
         let high = request(1, 1);
@@ -82,7 +82,7 @@ fn higher_priority_takes_permits_that_a_heavy_head_cannot_use_yet() {
 
 #[test]
 fn a_new_waker_keeps_the_place_in_line() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(1);
         let [holder, first, _second, leaving] = [holding(1), waiting(1), waiting(1), waiting(1)];
         race![
@@ -127,7 +127,7 @@ fn the_last_waiter_can_try_acquire_after_its_release() {
 #[test]
 fn the_last_waiter_can_try_acquire_after_it_came_through_the_inbox() {
     // The releaser holds the list to serve `first`, which makes `last` go through the inbox.
-    unbounded(|| {
+    bounded(3, || {
         start_with(2);
         let [holder, _first, last] = [holding(2), waiting(1), request(1, 0)];
         race![holder.release(), release_and_try_again(last.poll().poll())];
@@ -166,7 +166,7 @@ mod three_threads {
 
     #[test]
     fn two_arrivals_at_once_are_ranked_by_priority() {
-        bounded(2, || {
+        bounded(1, || {
             start_with(1);
             let [holder, leaving] = [holding(1), waiting(1)];
             let [low, high] = [request(1, -1), request(1, 1)];

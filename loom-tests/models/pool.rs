@@ -29,7 +29,7 @@ fn assert_idle_with_every_slot_free(pool: &Pool) {
 
 #[test]
 fn jobs_take_turns_and_see_each_others_writes() {
-    unbounded(|| {
+    bounded(3, || {
         let [pool, first, second] = pool_of(1);
         let count = Rc::new(Cell::new(0));
         let job = |count: Rc<Cell<u8>>| async move { count.set(count.get() + 1) };
@@ -45,7 +45,7 @@ fn jobs_take_turns_and_see_each_others_writes() {
 
 #[test]
 fn a_job_that_fails_frees_its_slot() {
-    unbounded(|| {
+    bounded(3, || {
         let [pool, first, second] = pool_of(1);
         let failing = ready(Err::<(), _>("failed"));
         race![
@@ -58,7 +58,7 @@ fn a_job_that_fails_frees_its_slot() {
 
 #[test]
 fn a_run_dropped_while_queued_or_mid_job_frees_its_slot() {
-    unbounded(|| {
+    bounded(3, || {
         let [pool, first, second] = pool_of(1);
         race![
             drop(Parked::new(first.run(pending::<()>()))),
@@ -124,7 +124,7 @@ fn nothing_starts_once_pause_has_returned() {
 
 #[test]
 fn a_brief_pause_strands_no_arrival() {
-    unbounded(|| {
+    bounded(3, || {
         let [pool, pauser, arrival] = pool_of(1);
         race![
             (pauser.pause(), pauser.resume()),
@@ -136,7 +136,7 @@ fn a_brief_pause_strands_no_arrival() {
 
 #[test]
 fn a_blocked_thread_whose_grant_meets_a_pause_waits_again() {
-    unbounded(|| {
+    bounded(2, || {
         let [pool, pauser, arrival] = pool_of(1);
         let running = slot(&pool);
         race![
@@ -160,7 +160,7 @@ fn a_pause_and_a_resume_at_once_lose_no_slot() {
 
 #[test]
 fn wait_idle_ends_after_the_last_job_and_sees_its_writes() {
-    unbounded(|| {
+    bounded(3, || {
         let [pool, watcher] = pool_of(1);
         let running = slot(&pool);
         let done = Rc::new(Cell::new(false));

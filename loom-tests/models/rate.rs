@@ -56,7 +56,7 @@ mod three_threads {
 
     #[test]
     fn a_waiter_starts_although_it_races_a_cancel_and_a_higher_rate() {
-        bounded(0, || {
+        bounded(1, || {
             let limiter = used(Rate::per_minute(1));
             let (first, behind) = (Parked::new(acquire(&limiter)), acquire(&limiter));
             let changer = limiter.clone();

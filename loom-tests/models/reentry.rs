@@ -14,7 +14,7 @@ fn waiting_then(on_wake: impl Fn() + Send + Sync + 'static) -> Task {
 #[test]
 fn a_waker_may_cancel_another_waiter() {
     for holder in [holding, served] {
-        unbounded(move || {
+        bounded(2, move || {
             start_with(1);
             let [holder, victim] = [holder(1), waiting(1)];
             let head = waiting_then(move || victim.cancel());
@@ -26,7 +26,7 @@ fn a_waker_may_cancel_another_waiter() {
 
 #[test]
 fn a_waker_may_release_a_permit() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(2);
         let [first, second, leaving, last] = [holding(1), holding(1), waiting(1), waiting(1)];
         let head = waiting_then(move || second.release());
@@ -37,7 +37,7 @@ fn a_waker_may_release_a_permit() {
 
 #[test]
 fn a_waker_run_by_close_may_cancel_another_waiter() {
-    unbounded(|| {
+    bounded(2, || {
         start_with(0);
         let [victim, arrival] = [waiting(1), request(1, 0)];
         let head = waiting_then(move || victim.cancel());

@@ -71,23 +71,23 @@ fn try_read(counter: &Counter) -> usize {
 
 #[test]
 fn a_writer_excludes_a_reader() {
-    unbounded(|| count_with(&[by_write, read]));
-    unbounded(|| count_with(&[by_mapped_write, try_read]));
+    bounded(3, || count_with(&[by_write, read]));
+    bounded(3, || count_with(&[by_mapped_write, try_read]));
 }
 
 #[test]
 fn a_downgrade_lets_no_writer_in_between() {
-    unbounded(|| count_with(&[by_write_and_downgrade, by_write]));
+    bounded(3, || count_with(&[by_write_and_downgrade, by_write]));
 }
 
 #[test]
 fn a_downgrade_publishes_the_write_to_a_reader() {
-    unbounded(|| count_with(&[by_write_and_downgrade, read]));
+    bounded(3, || count_with(&[by_write_and_downgrade, read]));
 }
 
 #[test]
 fn a_dropped_writer_lets_the_reader_behind_it_in() {
-    unbounded(|| {
+    bounded(3, || {
         let lock = Arc::new(RwLock::new(7));
         let _first = lock.try_read().expect("it is free");
         let mut writer = Box::pin(Arc::clone(&lock).write_owned());

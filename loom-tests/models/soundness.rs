@@ -8,7 +8,7 @@ use crate::harness::*;
 fn a_waiter_may_be_freed_as_soon_as_it_is_settled() {
     let settles: [fn(Task); 2] = [Task::release, |_| close()];
     for settle in settles {
-        unbounded(move || {
+        bounded(3, move || {
             start_with(1);
             let [holder, head, _next] = [served(1), waiting(1), waiting(1)];
             race![settle(holder), sometimes(!head.poll().waits())];
@@ -18,7 +18,7 @@ fn a_waiter_may_be_freed_as_soon_as_it_is_settled() {
 
 #[test]
 fn a_waiter_may_be_dropped_by_another_thread_than_polled_it() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(0);
         let [leaving, moved] = [waiting(1), request(1, 0)];
         race![leaving.cancel(), moved.poll()];

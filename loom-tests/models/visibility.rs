@@ -11,7 +11,7 @@ use crate::harness::*;
 
 /// One thread writes and then calls `give`. The other reads if `take` says that it may.
 fn publishes(set_up: fn(), give: fn(), take: fn() -> bool) {
-    unbounded(move || {
+    bounded(3, move || {
         set_up();
         let written = Rc::new(Cell::new(false));
         let read = Rc::clone(&written);

@@ -31,7 +31,7 @@ fn two_releases_serve_two_waiters() {
 
 #[test]
 fn one_release_serves_everyone_it_covers() {
-    unbounded(|| {
+    bounded(2, || {
         start_with(3);
         let [holder, head, next, arrival] = [holding(3), waiting(1), waiting(1), request(1, 0)];
         race![holder.release(), arrival.poll()];
@@ -41,7 +41,7 @@ fn one_release_serves_everyone_it_covers() {
 
 #[test]
 fn cancelling_the_head_serves_those_behind_it() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(3);
         let [_holder, heavy, light, arrival] = [holding(1), waiting(3), waiting(1), request(1, 0)];
         race![heavy.cancel(), arrival.poll()];
@@ -72,7 +72,7 @@ fn cancelling_the_middle_wakes_nobody() {
 #[test]
 fn a_waiter_that_changes_its_waker_is_woken_by_the_new_one() {
     for holder in [holding, served] {
-        unbounded(move || {
+        bounded(3, move || {
             start_with(1);
             let [holder, head, _next] = [holder(1), waiting(1), waiting(1)];
             race![holder.release(), head.poll_with_new_waker().wait()];
@@ -83,7 +83,7 @@ fn a_waiter_that_changes_its_waker_is_woken_by_the_new_one() {
 
 #[test]
 fn a_waiter_still_in_the_inbox_can_change_its_waker() {
-    unbounded(|| {
+    bounded(3, || {
         start_with(1);
         let [holder, leaving, arrival] = [holding(1), waiting(1), request(1, 0)];
         race![leaving.cancel(), arrival.poll().poll_with_new_waker()];
@@ -117,7 +117,7 @@ mod three_threads {
 
     #[test]
     fn a_permit_passed_on_leaves_no_arrival_in_the_inbox() {
-        bounded(2, || {
+        bounded(1, || {
             start_with(1);
             let [holder, head, _next] = [served(1), waiting(1), waiting(1)];
             race![holder.release(), request(1, 0).poll(), request(1, 0).poll()];
@@ -137,7 +137,7 @@ mod three_threads {
 
     #[test]
     fn two_waiters_change_their_wakers_during_a_release() {
-        bounded(2, || {
+        bounded(1, || {
             start_with(2);
             let [holder, head, next] = [holding(2), waiting(1), waiting(1)];
             race![

@@ -45,6 +45,9 @@ mod macros;
 
 #[doc(hidden)]
 pub mod diagnostics;
+#[cfg(all(loom, feature = "loom"))]
+#[doc(hidden)]
+pub mod loom_atomic;
 
 mod acquire;
 mod barging;

@@ -1,12 +1,12 @@
 //! The primitives underneath: loom's in a model, the machine's otherwise.
 
-#[cfg(all(loom, feature = "loom"))]
-pub(crate) use loom::{
-    cell::{Cell, UnsafeCell},
-    sync::{atomic, atomic as load_store},
-};
 #[cfg(not(all(loom, feature = "loom")))]
 pub(crate) use real::{Cell, UnsafeCell, atomic, load_store};
+#[cfg(all(loom, feature = "loom"))]
+pub(crate) use {
+    crate::{loom_atomic as atomic, loom_atomic as load_store},
+    loom::cell::{Cell, UnsafeCell},
+};
 
 #[cfg(not(all(loom, feature = "loom")))]
 mod real {

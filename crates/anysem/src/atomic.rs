@@ -4,4 +4,4 @@
 pub(crate) use core::sync::atomic::AtomicUsize;
 
 #[cfg(all(loom, feature = "loom"))]
-pub(crate) use loom::sync::atomic::AtomicUsize;
+pub(crate) use anysem_core::loom_atomic::AtomicUsize;

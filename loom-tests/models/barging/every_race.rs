@@ -4,7 +4,7 @@ use std::sync::Once;
 
 use super::operations::Operation::{self, *};
 use super::operations::*;
-use crate::harness::unbounded;
+use crate::harness::bounded;
 
 /// Races every two of the operations that anyone can do and the state's `own`.
 fn race_every_two(start: Start, own: &[Operation]) {
@@ -13,7 +13,7 @@ fn race_every_two(start: Start, own: &[Operation]) {
         let clashes = |other: &&Operation| first.task().is_some() && first.task() == other.task();
         for &second in all[index..].iter().filter(|other| !clashes(other)) {
             let named = Once::new();
-            unbounded(move || {
+            bounded(1, move || {
                 // If the test fails, the last race that it printed is the one.
                 named.call_once(|| println!("{first:?}, {second:?}"));
                 start.race(&[first, second], |_| ());

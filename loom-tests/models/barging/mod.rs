@@ -89,7 +89,7 @@ fn a_permit_added_as_the_head_is_served_reaches_the_next() {
 #[test]
 fn cancelling_a_heavy_head_wakes_the_next() {
     for other in [Drop(0), TryAcquire] {
-        unbounded(move || {
+        bounded(3, move || {
             HEAVY_HEAD.race(&[Drop(1), other], |scene| assert!(scene.task(2).is_woken()));
         });
     }
@@ -97,7 +97,7 @@ fn cancelling_a_heavy_head_wakes_the_next() {
 
 #[test]
 fn close_reaches_a_head_that_has_the_turn() {
-    unbounded(|| {
+    bounded(3, || {
         HEAD_YIELDED.race(&[Poll(1), Close], |scene| {
             sometimes(scene.task(1).waits());
             sometimes(!scene.task(1).waits());

@@ -90,7 +90,6 @@ impl Start {
     /// Runs each operation on a thread of its own, and lets `look` see what they leave.
     pub(super) fn race(self, operations: &[Operation], look: impl FnOnce(&Scene)) {
         let scene = self.scene();
-        scene.has_three_threads.set(operations.len() == 3);
         let role = |&operation: &Operation| -> Role {
             let scene = Rc::clone(&scene);
             Box::new(move || operation.run(&scene))

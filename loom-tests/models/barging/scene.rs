@@ -27,8 +27,6 @@ pub(super) struct Scene {
     clock: Cell<u32>,
     /// Makes loom try the clock's readings in each order. Relaxed: it must order nothing.
     ticks: AtomicUsize,
-    /// Three threads get other orders by each starting first, and do not use `ticks`.
-    pub(super) has_three_threads: Cell<bool>,
 }
 
 /// One acquire, from its first poll to its release.
@@ -93,7 +91,6 @@ impl Scene {
             guarded: loom::cell::UnsafeCell::new(()),
             clock: Cell::new(0),
             ticks: AtomicUsize::new(0),
-            has_three_threads: Cell::new(false),
         })
     }
 
@@ -177,9 +174,7 @@ impl Scene {
     }
 
     fn now(&self) -> u32 {
-        if !self.has_three_threads.get() {
-            self.ticks.fetch_add(1, Relaxed);
-        }
+        self.ticks.fetch_add(1, Relaxed);
         self.clock.replace(self.clock.get() + 1)
     }
 

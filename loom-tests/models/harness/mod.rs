@@ -2,7 +2,6 @@
 
 #[cfg(feature = "std")]
 mod clock;
-mod compare;
 mod explore;
 #[cfg(feature = "std")]
 mod parked;

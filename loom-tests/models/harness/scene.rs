@@ -11,7 +11,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use loom::sync::atomic::AtomicUsize;
 
-use super::explore;
 use super::task::{Record, Stage, Task};
 use crate::anysem::Semaphore;
 
@@ -27,7 +26,7 @@ pub(super) struct Scene {
     /// What the permits guard: whoever holds them all writes it, and other holders read it.
     guarded: loom::cell::UnsafeCell<()>,
     clock: Cell<u32>,
-    /// Makes `race_two` try the clock's readings in each order. Relaxed: it must order nothing.
+    /// Makes loom try the clock's readings in each order. Relaxed: it must order nothing.
     ticks: AtomicUsize,
 }
 
@@ -141,10 +140,7 @@ pub(super) fn finish() {
 
 impl Scene {
     pub(super) fn now(&self) -> u32 {
-        // Three threads get other orders by each starting first.
-        if !explore::is_bounded() {
-            self.ticks.fetch_add(1, Relaxed);
-        }
+        self.ticks.fetch_add(1, Relaxed);
         self.clock.replace(self.clock.get() + 1)
     }
 

@@ -59,8 +59,3 @@ pub(crate) fn race(role: impl Fn(usize) + Clone + Send + 'static) {
 pub(crate) fn below(limit: usize) -> usize {
     thread_rng().gen_range(0..limit)
 }
-
-/// Tells the scene that this is not loom's search of two threads.
-pub(crate) fn is_bounded() -> bool {
-    true
-}
