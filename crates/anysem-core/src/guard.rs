@@ -180,9 +180,10 @@ impl<H: Handle + Deref<Target: Lockable<Value = T>>, T: ?Sized> DerefMut for Wri
 
 /// All of a lock's permits, and a `&mut T` that was derived from its value.
 ///
-/// `T` may borrow for a lifetime that the lock's value does not have, and mapping again drops that
-/// lifetime from the type. So a wrapper must not outlive any `T` that it maps from: a borrowed one
-/// has `T: 'a`, and an owned one maps only from a `T: 'static`. The same holds for [`ReadGuard`].
+/// A closure may return any reference that lasts as long as the lifetimes in `T`, or in the type
+/// that it maps from, even one to a local. So no wrapper may shed those lifetimes: a borrowed one
+/// has `T: 'a`, and an owned one is invariant in `T` and maps only from a `T: 'static`. The same
+/// holds for [`ReadGuard`]. `must_not_compile.rs` tries each way.
 pub(crate) struct MappedGuard<H: Handle, T: ?Sized> {
     permit: Permit<H>,
     /// Not a reference, which would have to stay valid for all of a call that drops the guard.
@@ -381,65 +382,3 @@ macro_rules! guard_traits {
     };
 }
 pub(crate) use guard_traits;
-
-/// Programs that would be unsound.
-///
-/// An owned guard is mapped to something that borrows a local, and then past that borrow:
-///
-/// ```compile_fail,E0597
-/// # use anysem_core as anysem;
-/// use anysem::{OwnedRwLockReadGuard as Guard, RwLock};
-/// let guard = std::sync::Arc::new(RwLock::new(())).try_read_owned().unwrap();
-/// let dangling = {
-///     let local = 1_u8;
-///     let borrowing = Guard::map(guard, |_| &*Box::leak(Box::new(&local)));
-///     Guard::map(borrowing, |local| *local)
-/// };
-/// assert_eq!(*dangling, 1);
-/// ```
-///
-/// The same with a borrowed guard:
-///
-/// ```compile_fail,E0597
-/// # use anysem_core as anysem;
-/// use anysem::{RwLock, RwLockReadGuard as Guard};
-/// let lock = RwLock::new(());
-/// let dangling = {
-///     let local = 1_u8;
-///     let borrowing = Guard::map(lock.try_read().unwrap(), |_| &*Box::leak(Box::new(&local)));
-///     Guard::map(borrowing, |local| *local)
-/// };
-/// assert_eq!(*dangling, 1);
-/// ```
-///
-/// A guard that can write is used to store a reference that is too short:
-///
-/// ```compile_fail
-/// # use anysem_core as anysem;
-/// use anysem::MappedMutexGuard as Guard;
-/// fn shorten<'a>(guard: Guard<'a, &'static str>) -> Guard<'a, &'a str> {
-///     guard
-/// }
-/// ```
-///
-/// A reference outlives its guard:
-///
-/// ```compile_fail,E0505
-/// # use anysem_core as anysem;
-/// let lock = anysem::RwLock::new(1_u8);
-/// let guard = lock.try_read().unwrap();
-/// let value = &*guard;
-/// drop(guard);
-/// assert_eq!(*value, 1);
-/// ```
-///
-/// A reader writes:
-///
-/// ```compile_fail,E0594
-/// # use anysem_core as anysem;
-/// let lock = anysem::RwLock::new(1_u8);
-/// let mut guard = lock.try_read().unwrap();
-/// *guard = 2;
-/// ```
-#[cfg(doctest)]
-struct MustNotCompile;

@@ -54,6 +54,8 @@ mod barging;
 mod engine;
 mod error;
 mod guard;
+#[cfg(all(doctest, feature = "alloc"))]
+mod must_not_compile;
 mod mutex;
 mod permit;
 mod request;

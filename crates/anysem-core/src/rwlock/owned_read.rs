@@ -1,6 +1,7 @@
 //! Reading through an `Arc` of the lock, with a guard that can move into a spawned task.
 
 use alloc::sync::Arc;
+use core::marker::PhantomData;
 
 use super::RwLock;
 use crate::TryLockError;
@@ -32,14 +33,14 @@ impl<T: ?Sized> RwLock<T> {
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_read_owned(self: Arc<Self>) -> Result<OwnedRwLockReadGuard<T>, TryLockError> {
         let permit = Permit::try_acquire(self, 1).map_err(|_| TryLockError::RW_LOCK)?;
-        Ok(OwnedRwLockReadGuard(ReadGuard::new(permit)))
+        Ok(OwnedRwLockReadGuard::new(ReadGuard::new(permit)))
     }
 
     /// Like [`blocking_read`](Self::blocking_read), for a guard that keeps the lock alive.
     #[cfg(feature = "std")]
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn blocking_read_owned(self: Arc<Self>) -> OwnedRwLockReadGuard<T> {
-        OwnedRwLockReadGuard(ReadGuard::new(never_closed(self.read_owned().0.block())))
+        OwnedRwLockReadGuard::new(ReadGuard::new(never_closed(self.read_owned().0.block())))
     }
 }
 
@@ -51,7 +52,7 @@ pub struct ReadLockOwned<T: ?Sized>(Acquiring<Arc<RwLock<T>>>);
 
 acquire_future!(
     [T: ?Sized] ReadLockOwned<T> => OwnedRwLockReadGuard<T>,
-    |result| OwnedRwLockReadGuard(ReadGuard::new(never_closed(result)))
+    |result| OwnedRwLockReadGuard::new(ReadGuard::new(never_closed(result)))
 );
 
 /// Shared access to the value of a [`RwLock<T>`], or to a part `U` of it. It keeps the lock alive,
@@ -74,11 +75,20 @@ acquire_future!(
 /// ```
 #[must_use = "dropping the guard unlocks the lock at once"]
 #[clippy::has_significant_drop]
-pub struct OwnedRwLockReadGuard<T: ?Sized, U: ?Sized = T>(pub(super) ReadGuard<Arc<RwLock<T>>, U>);
+pub struct OwnedRwLockReadGuard<T: ?Sized, U: ?Sized = T>(
+    ReadGuard<Arc<RwLock<T>>, U>,
+    /// Invariant: only the lifetimes in `U` say how long a mapped part lasts, so none may grow.
+    PhantomData<fn(&U) -> &U>,
+);
 
 guard_traits!([T, U] OwnedRwLockReadGuard<T, U> => U);
 
 impl<T: ?Sized, U: ?Sized> OwnedRwLockReadGuard<T, U> {
+    #[inline]
+    pub(super) fn new(guard: ReadGuard<Arc<RwLock<T>>, U>) -> Self {
+        Self(guard, PhantomData)
+    }
+
     /// Narrows the guard to a part of the value.
     ///
     /// `U` must be `'static`, because the new guard's type no longer shows what `U` borrows.
@@ -90,7 +100,7 @@ impl<T: ?Sized, U: ?Sized> OwnedRwLockReadGuard<T, U> {
         F: FnOnce(&U) -> &V,
         U: 'static,
     {
-        OwnedRwLockReadGuard(this.0.map(f))
+        OwnedRwLockReadGuard::new(this.0.map(f))
     }
 
     /// Like [`map`](Self::map), for a part that may be missing.
@@ -104,7 +114,10 @@ impl<T: ?Sized, U: ?Sized> OwnedRwLockReadGuard<T, U> {
         F: FnOnce(&U) -> Option<&V>,
         U: 'static,
     {
-        this.0.try_map(f).map(OwnedRwLockReadGuard).map_err(Self)
+        this.0
+            .try_map(f)
+            .map(OwnedRwLockReadGuard::new)
+            .map_err(Self::new)
     }
 
     /// The lock that this guard reads.

@@ -127,7 +127,7 @@ impl<T: ?Sized> OwnedRwLockWriteGuard<T> {
     /// head of the line come in.
     #[inline]
     pub fn downgrade(self) -> OwnedRwLockReadGuard<T> {
-        OwnedRwLockReadGuard(self.0.downgrade())
+        OwnedRwLockReadGuard::new(self.0.downgrade())
     }
 
     /// Like [`downgrade`](Self::downgrade), to a part of the value. `f` runs before any reader
@@ -137,7 +137,7 @@ impl<T: ?Sized> OwnedRwLockWriteGuard<T> {
     where
         F: FnOnce(&T) -> &U,
     {
-        OwnedRwLockReadGuard(this.0.downgrade_map(f))
+        OwnedRwLockReadGuard::new(this.0.downgrade_map(f))
     }
 
     /// Like [`downgrade_map`](Self::downgrade_map), for a part that may be missing.
@@ -154,7 +154,7 @@ impl<T: ?Sized> OwnedRwLockWriteGuard<T> {
         F: FnOnce(&T) -> Option<&U>,
     {
         let part = this.0.try_downgrade_map(f).map_err(Self)?;
-        Ok(OwnedRwLockReadGuard(part))
+        Ok(OwnedRwLockReadGuard::new(part))
     }
 
     /// The lock that this guard holds.

@@ -26,21 +26,6 @@ assert_not_impl_any!(AcquireOwned: Unpin);
 assert_not_impl_any!(Lock<'_, u8>: Unpin);
 assert_not_impl_any!(LockOwned<u8>: Unpin);
 
-// A value that may move between threads, but not be shared by them.
-assert_impl_all!(Mutex<Cell<u8>>: Send, Sync);
-assert_impl_all!(Lock<'_, Cell<u8>>: Send);
-assert_impl_all!(MutexGuard<'_, Cell<u8>>: Send);
-assert_impl_all!(OwnedMutexGuard<Cell<u8>>: Send);
-assert_not_impl_any!(MutexGuard<'_, Cell<u8>>: Sync);
-assert_not_impl_any!(OwnedMutexGuard<Cell<u8>>: Sync);
-
-// A value that must stay on its thread.
-assert_not_impl_any!(Mutex<Rc<u8>>: Send, Sync);
-assert_not_impl_any!(Lock<'_, Rc<u8>>: Send, Sync);
-assert_not_impl_any!(LockOwned<Rc<u8>>: Send, Sync);
-assert_not_impl_any!(MutexGuard<'_, Rc<u8>>: Send, Sync);
-assert_not_impl_any!(OwnedMutexGuard<Rc<u8>>: Send, Sync);
-
 assert_impl_all!(MutexGuard<'_, PhantomPinned>: Sync, Unpin);
 assert_impl_all!(OwnedMutexGuard<PhantomPinned>: Sync, Unpin);
 
@@ -68,6 +53,11 @@ macro_rules! threads {
 }
 
 threads! {
+    Mutex<T>: [Send Sync], [];
+    Lock<'static, T>: [Send Sync], [];
+    LockOwned<T>: [Send Sync], [];
+    MutexGuard<'static, T>: [Send], [];
+    OwnedMutexGuard<T>: [Send], [];
     MappedMutexGuard<'static, T>: [Send], [Sync];
     OwnedMappedMutexGuard<u8, T>: [Send], [Sync];
     OwnedMappedMutexGuard<T, u8>: [Send Sync], [];
