@@ -2,7 +2,7 @@
 
 fn main() {
     let variant = match std::env::var("CARGO_PKG_NAME").as_deref() {
-        Ok("anysem-loom-masked") => "critical-section",
+        Ok("anysem-loom-masked") => "interrupt-safe",
         _ => "std",
     };
     println!("cargo::rerun-if-env-changed=CARGO_PKG_NAME");

@@ -22,8 +22,8 @@
 //! | --- | --- |
 //! | `std` (default) | The `blocking_*` calls; a thread that must wait parks. Implies `alloc`. |
 //! | `alloc` | The `*_owned` calls and `PollSemaphore`, on targets that have `Arc`. |
-//! | `interrupt-safe` | Every lock is a [critical section](https://docs.rs/critical-section), whatever else is on, so that interrupts may call in. The program must link an implementation. |
-//! | `critical-section` | The same, but only while no crate turns `std` on. Also sets `portable-atomic` up. |
+//! | `critical-section` | Every lock is a [critical section](https://docs.rs/critical-section), whatever else is on, so that interrupts may call in. The program must link an implementation. |
+//! | `interrupt-safe` | The same, but leaves `portable-atomic` for your HAL to set up. |
 //! | `portable-atomic` | Chips without compare-and-swap. Use it with `critical-section`, unless your HAL sets `portable-atomic` up. |
 //! | `loom` | With `--cfg loom`, lets your loom models see through the semaphore. |
 #![no_std]

@@ -11,16 +11,7 @@ macro_rules! cfg_arc {
 /// threads take turns to own it.
 macro_rules! cfg_engine {
     (masked { $($masked:item)* } threads { $($threads:item)* }) => {
-        cfg_engine! {
-            any(
-                feature = "interrupt-safe",
-                all(not(feature = "std"), any(target_os = "none", feature = "critical-section"))
-            ),
-            { $($masked)* } { $($threads)* }
-        }
-    };
-    ($is_masked:meta, { $($masked:item)* } { $($threads:item)* }) => {
-        $(#[cfg($is_masked)] $masked)*
-        $(#[cfg(not($is_masked))] $threads)*
+        $(#[cfg(any(feature = "interrupt-safe", target_os = "none"))] $masked)*
+        $(#[cfg(not(any(feature = "interrupt-safe", target_os = "none")))] $threads)*
     };
 }

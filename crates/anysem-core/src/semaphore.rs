@@ -60,16 +60,16 @@ use crate::{Acquire, Request, SemaphorePermit, TryAcquireError};
 /// but a hand-off is late while the thread doing it is descheduled. Two calls may wait for that
 /// thread, because a waiter's memory is its future's: dropping a queued acquire, and polling it
 /// with a different waker. They park with `std`, and spin without it and on wasm. On bare metal, or
-/// with the feature `interrupt-safe`, short critical sections guard the list instead, and nothing
+/// with the feature `critical-section`, short critical sections guard the list instead, and nothing
 /// else waits.
 ///
-/// - **Interrupts and signal handlers** need `interrupt-safe` (bare metal has it without asking)
+/// - **Interrupts and signal handlers** need `critical-section` (bare metal has it without asking)
 ///   and a critical section that masks them. Otherwise, dropping or polling a queued acquire in a
 ///   handler can wait for ever for the code that it interrupted. Releasing, adding, closing and
 ///   `try_acquire` never wait, but they run wakers, which must be safe to call from the handler.
 /// - **Real-time threads** get no priority inheritance. An urgent thread in one of those two calls
 ///   waits for as long as the list's holder is kept off the CPU. If it spins on the holder's core,
-///   that is for ever. Use `interrupt-safe` with your RTOS's critical section.
+///   that is for ever. Use `critical-section` with your RTOS's implementation.
 /// - **On wasm** the `blocking_*` calls are for worker threads. One that has to wait traps on a
 ///   browser's main thread, and never returns in a module without threads.
 ///

@@ -49,8 +49,8 @@
 //! | `tower` | Layers that put a service's requests under a [`Limiter`] or a [`Pool`]. Implies `std`. |
 //! | `http` | A layer for HTTP servers such as axum, which answers refusals with 429 or 503. Implies `tower`. |
 //! | `tracing` | Events for retries, timeouts and refusals. Implies `alloc`. |
-//! | `interrupt-safe` | Every lock is a [critical section](https://docs.rs/critical-section), whatever else is on, so that interrupts may call in. The program must link an implementation. |
-//! | `critical-section` | The same, but only while no crate turns `std` on. Also sets `portable-atomic` up. |
+//! | `critical-section` | Every lock is a [critical section](https://docs.rs/critical-section), whatever else is on, so that interrupts may call in. The program must link an implementation. |
+//! | `interrupt-safe` | The same, but leaves `portable-atomic` for your HAL to set up. |
 //! | `portable-atomic` | Chips without compare-and-swap. Use it with `critical-section`, unless your HAL sets `portable-atomic` up. |
 //! | `loom` | With `--cfg loom`, lets your loom models see through anysem. |
 #![no_std]

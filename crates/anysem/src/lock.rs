@@ -40,10 +40,7 @@ select_lock! {
         |cell, work| work(&mut cell.lock().unwrap())
     )
     // The core's `cfg_engine!` has the same condition.
-    any(
-        feature = "interrupt-safe",
-        all(not(feature = "std"), any(target_os = "none", feature = "critical-section"))
-    ) => (
+    any(feature = "interrupt-safe", target_os = "none") => (
         critical_section::Mutex<core::cell::RefCell<T>>,
         fn(value) critical_section::Mutex::new(core::cell::RefCell::new(value)),
         |cell, work| critical_section::with(|section| work(&mut cell.borrow_ref_mut(section)))

@@ -1,5 +1,5 @@
-//! `interrupt-safe` with `std` on. A Unix signal stands for an interrupt, and the critical section
-//! masks it. With `critical-section` alone, the handler waits for the thread that it interrupted.
+//! `critical-section` with `std` on. A Unix signal stands for an interrupt, and the critical section
+//! masks it. Without that feature, the handler waits for the thread that it interrupted.
 
 use std::cell::Cell;
 use std::os::unix::thread::JoinHandleExt;
