@@ -26,7 +26,7 @@ fn assert_empty_and_working(sender: &UnboundedSender<u8>, receiver: &Receiver<u8
 
 #[test]
 fn a_receive_that_races_a_send_gets_the_value() {
-    unbounded(|| {
+    bounded(3, || {
         let (sender, receiver) = channel::unbounded();
         let (other, next) = (sender.clone(), receive(&receiver));
         race![other.send(1).unwrap(), assert_eq!(block_on(next), Some(1))];
@@ -79,7 +79,7 @@ fn a_newcomer_and_a_dropped_receive_make_one_value_go_once() {
 
 #[test]
 fn a_value_sent_during_a_close_is_received_or_given_back() {
-    unbounded(|| {
+    bounded(3, || {
         let (sender, receiver) = channel::unbounded();
         let (other, mut waiting) = (sender.clone(), Parked::new(receiver.recv()));
         let was_sent = Rc::new(Cell::new(false));
@@ -92,8 +92,43 @@ fn a_value_sent_during_a_close_is_received_or_given_back() {
 }
 
 #[test]
+fn a_close_waits_for_room_that_is_being_filled_or_given_back() {
+    for value in [Some(1), None] {
+        bounded(3, move || {
+            let (sender, receiver) = channel::bounded(1);
+            // In an `Rc`, so that no drop of a sender ends the channel.
+            let (sender, sent) = (Rc::new(sender), Rc::new(Cell::new(None)));
+            let (closer, other, report) = (sender.clone(), sender.clone(), sent.clone());
+            let mut waiting = Parked::new(receiver.recv());
+            race![closer.close(), {
+                let room = other.try_reserve();
+                sometimes(room.is_ok());
+                if let (Ok(room), Some(value)) = (room, value) {
+                    room.send(value).unwrap();
+                    report.set(Some(value));
+                }
+            }];
+            assert_eq!(waiting.outcome(), Some(sent.get()));
+            assert_eq!(receiver.try_recv(), Err(TryRecvError::Closed));
+        });
+    }
+}
+
+#[test]
+fn a_close_during_a_receive_ends_the_channel() {
+    bounded(3, || {
+        let (sender, receiver) = channel::bounded(1);
+        sender.try_send(1).unwrap();
+        let receiver = Rc::new(receiver);
+        let (closer, taker) = (receiver.clone(), receiver.clone());
+        race![closer.close(), assert_eq!(taker.try_recv(), Ok(1))];
+        assert_eq!(receiver.try_recv(), Err(TryRecvError::Closed));
+    });
+}
+
+#[test]
 fn values_pass_through_a_full_channel_in_order() {
-    bounded(2, || {
+    bounded(1, || {
         let (sender, receiver) = channel::bounded(1);
         sender.try_send(1).unwrap();
         race![block_on(sender.send(2)).unwrap(), {

@@ -144,7 +144,7 @@ impl<T> Error for PollSendError<T> {}
 pub enum TryRecvError {
     /// There is none now, but more may come.
     Empty,
-    /// The channel is closed and empty.
+    /// The channel is closed and empty, and no reservation is left.
     Closed,
 }
 

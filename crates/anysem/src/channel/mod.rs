@@ -1,7 +1,8 @@
 //! A fair, cancel-safe queue of values between any number of senders and receivers.
 //!
 //! Each value goes to one receiver. The channel closes when either side calls `close`, or when the
-//! last sender or the last receiver is dropped. Values sent before that can still be received.
+//! last sender or the last receiver is dropped. Values that were sent, or had room reserved, before
+//! that can still be received.
 //!
 //! # Hand jobs to a worker, and slow the producer down
 //!
@@ -31,8 +32,8 @@
 macro_rules! impl_channel_end {
     ($end:ident, $endpoint:tt) => {
         impl<T> $end<T> {
-            /// Refuses further values, those of waiting senders included. Receivers get what was
-            /// already sent, and then `None`.
+            /// Refuses further values, those of waiting senders included. Room that is already
+            /// reserved can still be used. Receivers get all that was sent, and then `None`.
             ///
             /// # Shut down without losing a value
             ///
@@ -47,7 +48,7 @@ macro_rules! impl_channel_end {
                 self.$endpoint.close();
             }
 
-            /// Whether the channel refuses further values. It may still hold some.
+            /// Whether the channel is closed. It may still hold values and reservations.
             pub fn is_closed(&self) -> bool {
                 self.$endpoint.is_closed()
             }

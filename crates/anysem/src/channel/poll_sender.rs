@@ -34,6 +34,7 @@ pub struct PollSender<T> {
     acquire: Pin<Box<Option<AcquireOwned>>>,
     reserved: Option<OwnedSemaphorePermit>,
     /// After [`Self::close`], it is kept only until the reserved room is used or given up.
+    /// Dropped after that room, since it may end the channel.
     sender: Option<Sender<T>>,
     is_closed: bool,
 }
@@ -103,7 +104,8 @@ impl<T> PollSender<T> {
     ///
     /// # Errors
     ///
-    /// Gives `value` back if the channel is closed, or if this sender was closed before it had room.
+    /// Gives `value` back if every receiver has been dropped, or if this sender was closed before it
+    /// had room.
     ///
     /// # Panics
     ///
@@ -137,6 +139,7 @@ impl<T> PollSender<T> {
     /// ```
     pub fn abort_send(&mut self) -> bool {
         let _dropped_last = self.take_sender_if_closed();
+        let _end = self.sender.as_ref().map(|sender| sender.0.end_if_done());
         let had_either = self.acquire.is_some() | self.reserved.take().is_some();
         self.acquire.set(None);
         had_either

@@ -60,7 +60,8 @@ impl<T> Receiver<T> {
         }
     }
 
-    /// Waits for the next value. Gives `None` once the channel is closed and empty.
+    /// Waits for the next value. Gives `None` once the channel is closed and empty, and no
+    /// [reservation](super::Reservation) is left.
     ///
     /// # Fairness
     ///

@@ -39,7 +39,8 @@ impl<T> Sender<T> {
     /// }
     /// ```
     pub async fn reserve(&self) -> Result<Reservation<'_, T>, SendError<()>> {
-        let room = self.0.room.acquire().await.map_err(|_| SendError(()))?;
+        let _end = self.0.end_if_done();
+        let room = Some(self.0.room.acquire().await.map_err(|_| SendError(()))?);
         Ok(Reservation { sender: self, room })
     }
 
@@ -61,7 +62,7 @@ impl<T> Sender<T> {
     /// ```
     pub fn try_reserve(&self) -> Result<Reservation<'_, T>, TrySendError<()>> {
         let room = self.0.room.try_acquire();
-        let room = room.map_err(|cause| TrySendError::new(cause, ()))?;
+        let room = Some(room.map_err(|cause| TrySendError::new(cause, ()))?);
         Ok(Reservation { sender: self, room })
     }
 
@@ -123,6 +124,8 @@ impl<T> Sender<T> {
 
 /// Room for one value, from [`Sender::reserve`] or [`Sender::try_reserve`].
 ///
+/// It outlasts a `close`: receivers get `None` only once it has been used or dropped.
+///
 /// # Build a value only if it fits
 ///
 /// ```
@@ -135,18 +138,27 @@ impl<T> Sender<T> {
 #[must_use = "dropping it gives the room back"]
 pub struct Reservation<'a, T> {
     sender: &'a Sender<T>,
-    room: SemaphorePermit<'a>,
+    room: Option<SemaphorePermit<'a>>,
 }
 
 impl<T> Reservation<'_, T> {
-    /// Sends `value` without waiting.
+    /// Sends `value` without waiting, even after a `close`.
     ///
     /// # Errors
     ///
-    /// Gives `value` back if the channel has closed meanwhile.
-    pub fn send(self, value: T) -> Result<(), SendError<T>> {
-        self.room.forget();
+    /// Gives `value` back if every receiver has been dropped.
+    pub fn send(mut self, value: T) -> Result<(), SendError<T>> {
+        if let Some(room) = self.room.take() {
+            room.forget();
+        }
         self.sender.0.push(value)
+    }
+}
+
+impl<T> Drop for Reservation<'_, T> {
+    fn drop(&mut self) {
+        let _end = self.sender.0.end_if_done();
+        self.room = None;
     }
 }
 
@@ -174,16 +186,17 @@ impl<T> fmt::Debug for Reservation<'_, T> {
 /// ```
 #[must_use = "dropping it gives the room back"]
 pub struct OwnedReservation<T> {
+    /// Before `sender`, whose drop may end the channel.
     room: OwnedSemaphorePermit,
     sender: Sender<T>,
 }
 
 impl<T> OwnedReservation<T> {
-    /// Sends `value` without waiting, and returns the sender.
+    /// Sends `value` without waiting, even after a `close`, and returns the sender.
     ///
     /// # Errors
     ///
-    /// Gives `value` back if the channel has closed meanwhile.
+    /// Gives `value` back if every receiver has been dropped.
     pub fn send(self, value: T) -> Result<Sender<T>, SendError<T>> {
         self.room.forget();
         self.sender.0.push(value)?;
@@ -192,6 +205,8 @@ impl<T> OwnedReservation<T> {
 
     /// Gives the room back unused, and returns the sender.
     pub fn release(self) -> Sender<T> {
+        drop(self.room);
+        drop(self.sender.0.end_if_done());
         self.sender
     }
 }

@@ -60,6 +60,7 @@ impl<T> Sender<T> {
     /// }
     /// ```
     pub async fn send(&self, value: T) -> Result<(), SendError<T>> {
+        let _end = self.0.end_if_done();
         self.send_into(self.0.room.acquire().await, value)
     }
 
@@ -107,6 +108,7 @@ impl<T> Sender<T> {
     /// ```
     #[cfg(feature = "std")]
     pub fn blocking_send(&self, value: T) -> Result<(), SendError<T>> {
+        let _end = self.0.end_if_done();
         self.send_into(self.0.room.blocking_acquire(), value)
     }
 
@@ -187,6 +189,9 @@ impl<T> UnboundedSender<T> {
     ///
     /// Gives `value` back if the channel is closed.
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
+        if self.is_closed() {
+            return Err(SendError(value));
+        }
         self.0.push(value)
     }
 

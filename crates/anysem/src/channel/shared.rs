@@ -3,9 +3,12 @@
 //! A value stays in the buffer until the poll that returns it, and a waiter holds nothing but a
 //! permit. That is why dropping a waiter loses nothing.
 //!
-//! While the channel is open, `values` has as many permits in existence as there are values or
-//! waiting receivers, whichever is fewer. Further values are taken without one, so the two sides do
-//! not contend for that semaphore while no receiver waits.
+//! A channel is *closed* once `room` is. It *ends*, and takes no more values, once all the room that
+//! senders still held has been filled or given back.
+//!
+//! Until it ends, `values` has as many permits in existence as there are values or waiting
+//! receivers, whichever is fewer. Further values are taken without one, so the two sides do not
+//! contend for that semaphore while no receiver waits.
 
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
@@ -35,7 +38,7 @@ struct Buffer<T> {
     values: VecDeque<T>,
     /// How many receivers are in the queue.
     waiting: usize,
-    is_closed: bool,
+    has_ended: bool,
     /// How many endpoints each [`Side`] has.
     endpoints: [usize; 2],
 }
@@ -56,7 +59,7 @@ pub(super) fn open<T>(capacity: Option<usize>) -> (Endpoint<T>, Endpoint<T>) {
         buffer: Lock::new(Buffer {
             values: VecDeque::new(),
             waiting: 0,
-            is_closed: false,
+            has_ended: false,
             endpoints: [0; 2],
         }),
         values: Arc::new(Semaphore::new(0).internal()),
@@ -71,9 +74,11 @@ pub(super) fn open<T>(capacity: Option<usize>) -> (Endpoint<T>, Endpoint<T>) {
 }
 
 impl<T> Shared<T> {
+    /// The caller has used up a permit of `room`, if the channel is bounded.
     pub(super) fn push(&self, value: T) -> Result<(), SendError<T>> {
+        let _end = self.end_if_done();
         let is_owed = self.buffer.with(|buffer| {
-            if buffer.is_closed {
+            if buffer.has_ended {
                 return Err(SendError(value));
             }
             buffer.values.push_back(value);
@@ -85,10 +90,10 @@ impl<T> Shared<T> {
         Ok(())
     }
 
-    /// Takes a value that no waiting receiver is owed. After a close, none is owed.
+    /// Takes a value that no waiting receiver is owed. After the end, none is owed.
     pub(super) fn try_pop(&self) -> Poll<Option<T>> {
         let next = self.buffer.with(|buffer| {
-            if buffer.has_spare_value() || buffer.is_closed {
+            if buffer.has_spare_value() || buffer.has_ended {
                 Poll::Ready(buffer.pop())
             } else {
                 Poll::Pending
@@ -129,17 +134,38 @@ impl<T> Shared<T> {
 
     fn make_room(&self) {
         if self.capacity.is_some() {
+            let _end = self.end_if_done();
             self.room.add_permits(1);
         }
     }
 
     pub(super) fn close(&self) {
-        // The buffer first: a receiver that sees `values` closed relies on nothing more arriving.
-        self.buffer.with(|buffer| buffer.is_closed = true);
         // A waker that panics on one side must not strand the other.
         let _watchers = Finally(|| self.closed.close());
-        let _senders = Finally(|| self.room.close());
-        self.values.close();
+        let _receivers = self.end_if_done();
+        self.room.close();
+    }
+
+    /// A guard whose drop ends a closed channel in which no sender holds room. Whatever fills room
+    /// or may give it back keeps one until it has done so.
+    pub(super) fn end_if_done(&self) -> Finally<impl FnMut()> {
+        Finally(|| {
+            if self.is_closed() {
+                self.end_if(|buffer| {
+                    let accounted_for = buffer.values.len() + self.room.available_permits();
+                    self.capacity.is_none_or(|all| accounted_for == all)
+                });
+            }
+        })
+    }
+
+    fn end_if(&self, is_done: impl FnOnce(&Buffer<T>) -> bool) {
+        // The buffer first: a receiver that sees `values` closed relies on nothing more arriving.
+        let ends_now =
+            |buffer: &mut Buffer<T>| is_done(buffer) && !mem::replace(&mut buffer.has_ended, true);
+        if self.buffer.with(ends_now) {
+            self.values.close();
+        }
     }
 
     pub(super) async fn wait_closed(&self) {
@@ -147,7 +173,7 @@ impl<T> Shared<T> {
     }
 
     pub(super) fn is_closed(&self) -> bool {
-        self.buffer.with(|buffer| buffer.is_closed)
+        self.room.is_closed()
     }
 
     pub(super) fn len(&self) -> usize {
@@ -161,7 +187,7 @@ enum Side {
     Receiving,
 }
 
-/// A counted reference from one side. The last of either side closes the channel.
+/// A counted reference from one side. The last of either side closes and ends the channel.
 pub(super) struct Endpoint<T> {
     pub(super) shared: Arc<Shared<T>>,
     side: Side,
@@ -211,6 +237,8 @@ impl<T> Deref for Endpoint<T> {
 
 impl<T> Drop for Endpoint<T> {
     fn drop(&mut self) {
+        // An owned reservation and a `PollSender` give their room back just before this.
+        let _end = self.shared.end_if_done();
         let was_last = self.buffer.with(|buffer| {
             let endpoints = &mut buffer.endpoints[self.side as usize];
             *endpoints -= 1;
@@ -225,6 +253,7 @@ impl<T> Drop for Endpoint<T> {
                 drop(self.buffer.with(|buffer| mem::take(&mut buffer.values)));
             }
         });
+        let _whoever_holds_room = Finally(|| self.end_if(|_| true));
         self.close();
     }
 }

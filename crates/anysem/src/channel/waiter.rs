@@ -18,7 +18,7 @@ impl<T, S: Deref<Target = Shared<T>> + Clone> Waiter<T, S> {
         waiter
     }
 
-    /// Takes a value, once the acquire's permit has been forgotten. After a close, which fails the
+    /// Takes a value, once the acquire's permit has been forgotten. After the end, which fails the
     /// acquire, it takes whatever is left.
     pub(super) fn pop(mut self, _acquired: Result<(), AcquireError>) -> Option<T> {
         self.0.take()?.remove_waiter_and_pop()

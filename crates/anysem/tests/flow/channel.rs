@@ -92,7 +92,10 @@ fn a_waker_that_panics_in_a_close_strands_nobody() {
     }
     for broken in 0..3 {
         let (sender, receiver) = channel::bounded::<()>(1);
-        let _room = sender.try_reserve().unwrap();
+        // The only value is kept for this receive, so that both sides have to wait.
+        let mut first = pin!(receiver.recv());
+        assert_eq!(CountingWaker::new().poll(first.as_mut()), Pending);
+        sender.try_send(()).unwrap();
         let mut waits = [
             receiver.recv().map(drop).boxed(),
             sender.reserve().map(drop).boxed(),
@@ -185,15 +188,6 @@ fn senders_get_room_in_order_and_a_dropped_one_passes_it_on() {
     assert_eq!(waker.poll(second.as_mut()), Ready(Ok(())));
     assert_eq!((receiver.len(), receiver.try_recv()), (1, Ok(2)));
     assert_eq!(waker.poll(third.as_mut()), Ready(Ok(())));
-}
-
-#[test]
-fn a_reservation_gives_its_value_back_after_a_close() {
-    let (sender, receiver) = channel::bounded(1);
-    let reservation = Executor::new().block_on(sender.reserve()).unwrap();
-    sender.close();
-    assert_eq!(reservation.send(1), Err(SendError(1)));
-    assert!(receiver.is_empty());
 }
 
 #[test]

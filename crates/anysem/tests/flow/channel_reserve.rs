@@ -1,13 +1,15 @@
 use std::cell::Cell;
 use std::future::poll_fn;
+use std::mem::{ManuallyDrop, forget};
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
 use allocation_counter::measure;
-use anysem::channel::{self, PollSender, SendError, TryRecvError, TrySendError};
+use anysem::channel::{self, PollSender, SendError, Sender, TryRecvError, TrySendError};
 use anysem_testkit::CountingWaker;
 use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 
 /// Whether the poll succeeded, if it was ready.
 fn reserve<T>(sender: &mut PollSender<T>, waker: &CountingWaker) -> Poll<bool> {
@@ -35,13 +37,124 @@ fn capacity_counts_values_and_every_kind_of_reservation() {
     assert_eq!(sender.capacity(), 4);
 }
 
+/// Takes room, and returns what ends that: by sending the value, or else by giving the room back.
+type Reserve = fn(&Sender<u8>) -> Box<dyn FnOnce(Option<u8>) + '_>;
+
+/// Some leak their sender, so that its drop cannot be what ends the channel.
+const RESERVATIONS: [Reserve; 5] = [
+    |sender| {
+        let room = sender.try_reserve().unwrap();
+        Box::new(|value| _ = value.map(|value| room.send(value).unwrap()))
+    },
+    |sender| {
+        let room = sender.clone().try_reserve_owned().unwrap();
+        Box::new(|value| match value {
+            Some(value) => forget(room.send(value).unwrap()),
+            None => forget(room.release()),
+        })
+    },
+    |sender| {
+        let room = sender.clone().try_reserve_owned().unwrap();
+        Box::new(|value| _ = value.map(|value| room.send(value).unwrap()))
+    },
+    |sender| {
+        let mut sender = ManuallyDrop::new(ready_poll_sender(sender));
+        Box::new(move |value| match value {
+            Some(value) => sender.send_item(value).unwrap(),
+            None => assert!(sender.abort_send()),
+        })
+    },
+    |sender| {
+        let mut sender = ready_poll_sender(sender);
+        sender.close();
+        Box::new(move |value| _ = value.map(|value| sender.send_item(value).unwrap()))
+    },
+];
+
+fn ready_poll_sender(sender: &Sender<u8>) -> PollSender<u8> {
+    let mut sender = PollSender::new(sender.clone());
+    assert_eq!(
+        reserve(&mut sender, &CountingWaker::new()),
+        Poll::Ready(true)
+    );
+    sender
+}
+
 #[test]
-fn an_owned_reservation_keeps_the_channel_open_until_it_is_closed() {
+fn receivers_wait_for_a_reservation_that_was_made_before_the_close() {
+    for reserve in RESERVATIONS {
+        for value in [Some(2), None] {
+            let (sender, receiver) = channel::bounded(3);
+            sender.try_send(1).unwrap();
+            let finish = reserve(&sender);
+            receiver.close();
+            assert_eq!(sender.try_send(9), Err(TrySendError::Closed(9)));
+            assert_eq!(receiver.try_recv(), Ok(1));
+            assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
+            let waker = CountingWaker::new();
+            let (mut first, mut second) = (pin!(receiver.recv()), pin!(receiver.recv()));
+            assert!(waker.poll(first.as_mut()).is_pending());
+            assert!(waker.poll(second.as_mut()).is_pending());
+
+            finish(value);
+            assert_eq!(waker.wakes(), 2);
+            assert_eq!(waker.poll(first), Poll::Ready(value));
+            assert_eq!(waker.poll(second), Poll::Ready(None));
+        }
+    }
+}
+
+#[test]
+fn a_wait_for_room_delays_the_end_only_while_it_has_been_given_some() {
+    type Wait = fn(&Sender<u8>) -> LocalBoxFuture<'_, bool>;
+    let waits: [Wait; 4] = [
+        |sender| sender.send(1).map(|it| it.is_ok()).boxed_local(),
+        |sender| sender.reserve().map(|it| it.is_ok()).boxed_local(),
+        |sender| {
+            sender
+                .clone()
+                .reserve_owned()
+                .map(|it| it.is_ok())
+                .boxed_local()
+        },
+        |sender| {
+            let mut sender = PollSender::new(sender.clone());
+            poll_fn(move |cx| sender.poll_reserve(cx).map(|it| it.is_ok())).boxed_local()
+        },
+    ];
+    for (wait, is_polled) in waits.into_iter().flat_map(|it| [(it, true), (it, false)]) {
+        let (waker, (sender, receiver)) = (CountingWaker::new(), channel::bounded(1));
+        let room = sender.try_reserve().unwrap();
+        let [mut granted, mut behind] = [wait(&sender), wait(&sender)];
+        assert!(waker.poll(pin!(&mut granted)).is_pending());
+        assert!(waker.poll(pin!(&mut behind)).is_pending());
+        drop(room);
+        receiver.close();
+        assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
+        if is_polled {
+            assert_eq!(waker.poll(pin!(&mut granted)), Poll::Ready(false));
+        } else {
+            drop(granted);
+        }
+        assert_eq!(receiver.try_recv(), Err(TryRecvError::Closed));
+    }
+}
+
+#[test]
+fn a_reservation_gives_its_value_back_once_the_receivers_are_gone() {
     let (sender, receiver) = channel::bounded(2);
-    let owned = sender.try_reserve_owned().unwrap();
-    assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
-    receiver.close();
-    assert_eq!(owned.send(1).err(), Some(SendError(1)));
+    let (borrowed, owned) = (sender.try_reserve(), sender.clone().try_reserve_owned());
+    drop(receiver);
+    assert_eq!(borrowed.unwrap().send(1), Err(SendError(1)));
+    assert_eq!(owned.unwrap().send(2).err(), Some(SendError(2)));
+}
+
+#[test]
+fn a_leaked_reservation_ends_with_the_last_sender() {
+    let (sender, receiver) = channel::bounded::<()>(1);
+    forget(sender.try_reserve());
+    drop(sender);
+    assert_eq!(receiver.try_recv(), Err(TryRecvError::Closed));
 }
 
 #[test]
