@@ -121,7 +121,7 @@ pub(crate) const FINISHED: &str = "an acquire was polled after it had finished";
 ///
 /// The caller is the waiter's unfinished future, always passes the same engine, and keeps I4.
 #[inline(never)]
-unsafe fn register(
+pub(crate) unsafe fn register(
     engine: &Engine,
     waiter: &Waiter,
     waker: &Waker,
@@ -185,7 +185,7 @@ impl<H: Handle> Drop for Acquiring<H> {
 ///
 /// The caller is the waiter's unfinished future, passes its engine, and calls this once.
 #[inline(never)]
-unsafe fn cancel(engine: &Engine, waiter: &Waiter) {
+pub(crate) unsafe fn cancel(engine: &Engine, waiter: &Waiter) {
     // The grant may beat the removal, and then the removal may run a waker that panics.
     let _clean_up = Finally(|| match waiter.state() {
         State::GRANTED => engine.add(waiter.weight()),

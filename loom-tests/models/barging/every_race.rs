@@ -48,6 +48,16 @@ fn with_the_head_about_to_sleep() {
 }
 
 #[test]
+fn with_the_head_asleep_again() {
+    race_every_two(HEAD_MISSED, &[Drop(3), Poll(1), Drop(1), Drop(2)]);
+}
+
+#[test]
+fn with_a_permit_kept_for_the_head() {
+    race_every_two(HEAD_KEPT, &[Poll(1), Drop(1), Drop(2)]);
+}
+
+#[test]
 fn with_a_heavy_head() {
     race_every_two(HEAVY_HEAD, &[Drop(0), Drop(1), Poll(1), Drop(2)]);
 }

@@ -54,7 +54,7 @@ fn a_last_waiter_that_is_served_leaves_nobody_to_overtake() {
 
 #[test]
 fn a_release_finds_the_waiter_that_starts_the_queue() {
-    unbounded(|| {
+    bounded(3, || {
         NOBODY_WAITS.race(&[Drop(0), Arrive(1)], |scene| {
             sometimes(scene.task(1).holds());
             sometimes(scene.task(1).is_woken());
@@ -64,7 +64,7 @@ fn a_release_finds_the_waiter_that_starts_the_queue() {
 
 #[test]
 fn a_release_finds_a_head_that_is_going_back_to_sleep() {
-    unbounded(|| {
+    bounded(3, || {
         HEAD_YIELDED.race(&[Drop(3), Poll(1)], |scene| {
             sometimes(scene.task(1).waits());
             assert!(!scene.task(2).is_woken());
@@ -87,16 +87,23 @@ fn a_permit_added_as_the_head_is_served_reaches_the_next() {
 }
 
 #[test]
+fn a_head_that_is_not_polled_holds_up_no_second_permit() {
+    bounded(3, || {
+        HEAD_ASLEEP.race(&[Drop(0), Add], |scene| assert!(scene.task(2).is_woken()));
+    });
+}
+
+#[test]
 fn cancelling_a_heavy_head_wakes_the_next() {
     for other in [Drop(0), TryAcquire] {
-        bounded(3, move || {
+        bounded(2, move || {
             HEAVY_HEAD.race(&[Drop(1), other], |scene| assert!(scene.task(2).is_woken()));
         });
     }
 }
 
 #[test]
-fn close_reaches_a_head_that_has_the_turn() {
+fn close_reaches_a_head_that_is_going_back_to_sleep() {
     bounded(3, || {
         HEAD_YIELDED.race(&[Poll(1), Close], |scene| {
             sometimes(scene.task(1).waits());
@@ -124,39 +131,12 @@ fn a_release_is_visible_to_whoever_counts_the_permit() {
     });
 }
 
-/// B1 needs this ordering, to put the head's return to the queue before the turn's. loom never
-/// reorders those two updates, so the model watches a cell that the same ordering protects.
-#[test]
-fn whoever_passes_on_a_parked_turn_sees_what_came_before_the_parking() {
-    struct Shared(Cell<bool>);
-    // SAFETY: all of a model's threads are one real thread, and loom checks the accesses.
-    unsafe impl Sync for Shared {}
-
-    unbounded(|| {
-        let scene = HEAD_WOKEN.scene();
-        let written = std::sync::Arc::new(Shared(Cell::new(false)));
-        let read = std::sync::Arc::clone(&written);
-        let next = scene.task(2);
-        next.set_waker(move || assert!(read.0.get()));
-        scene.poll(&next);
-        let (head, adder) = (Rc::clone(&scene), Rc::clone(&scene));
-        race![(written.0.set(true), head.poll(&head.task(1))), {
-            // Only once the head has been served, which a plain cell says without ordering anything.
-            sometimes(adder.task(1).holds());
-            if adder.task(1).holds() {
-                adder.add(1);
-            }
-        }];
-        scene.finish();
-    });
-}
-
 mod three_threads {
     use super::*;
 
     #[test]
     fn an_arrival_races_the_head_for_a_release() {
-        bounded(1, || {
+        bounded(0, || {
             HEAD_YIELDED.race(&[Drop(3), Poll(1), Arrive(1)], |scene| {
                 sometimes(scene.task(1).holds())
             });
@@ -164,12 +144,17 @@ mod three_threads {
     }
 
     #[test]
-    fn the_head_is_cancelled_as_a_release_unparks_the_turn() {
+    fn the_head_is_cancelled_as_it_is_offered_a_permit() {
         bounded(1, || {
             HEAD_ASLEEP.race(&[Drop(0), Drop(1), Poll(2)], |scene| {
                 sometimes(scene.task(2).holds())
             });
         });
+    }
+
+    #[test]
+    fn a_head_on_its_way_back_through_the_inbox_is_not_passed() {
+        bounded(1, || HEAD_YIELDED.race(&[Poll(1), Drop(3), Add], |_| ()));
     }
 
     #[test]

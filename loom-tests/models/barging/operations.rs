@@ -68,15 +68,24 @@ const fn start(permits: usize, max_overtakes: usize, history: &'static [Operatio
 
 /// 0 holds the only permit.
 pub(super) const NOBODY_WAITS: Start = start(1, 1, &[Arrive(1)]);
-/// 0 holds the only permit. 1 sleeps on a parked turn, and 2 is behind it.
+/// 0 holds the only permit. 1 sleeps, and 2 is behind it.
 pub(super) const HEAD_ASLEEP: Start = start(1, 1, &[Arrive(1), Arrive(1), Arrive(1)]);
-/// The permit is free. 1 has been woken for it, and 2 is behind it.
+/// The permit is free. 1 has been offered it, and 2 is behind it.
 pub(super) const HEAD_WOKEN: Start = start(1, 1, &[Arrive(1), Arrive(1), Arrive(1), Drop(0)]);
 /// 1 has been woken, but 3 has taken the permit. 2 is behind 1.
 pub(super) const HEAD_OVERTAKEN: Start = start(1, 2, &[Arrive(1), Arrive(1), Arrive(1), Again(0)]);
-/// As `HEAD_OVERTAKEN`, and 1 has yielded with the turn. Its next poll puts it to sleep.
+/// As `HEAD_OVERTAKEN`, and 1 has yielded. Its next poll puts it to sleep.
 pub(super) const HEAD_YIELDED: Start =
     start(1, 1, &[Arrive(1), Arrive(1), Arrive(1), Again(0), Poll(1)]);
+/// As `HEAD_OVERTAKEN`, and 1 has gone back to sleep.
+pub(super) const HEAD_MISSED: Start = start(
+    1,
+    2,
+    &[Arrive(1), Arrive(1), Arrive(1), Again(0), Poll(1), Poll(1)],
+);
+/// The overtakes ran out, so the only permit is kept for 1. 2 is behind it.
+pub(super) const HEAD_KEPT: Start =
+    start(1, 1, &[Arrive(1), Arrive(1), Arrive(1), Again(0), Drop(3)]);
 /// 0 holds one of two permits. 1 sleeps until it can have both, and 2 behind it wants one.
 pub(super) const HEAVY_HEAD: Start = start(2, 0, &[Arrive(1), Arrive(2), Arrive(1)]);
 

@@ -161,7 +161,10 @@ impl Scene {
         self.add(1);
         for _ in 0..=self.max_overtakes {
             let is_served = self.semaphore.try_acquire().is_ok();
-            assert!(is_served || self.semaphore.is_closed(), "the turn was lost");
+            assert!(
+                is_served || self.semaphore.is_closed(),
+                "a free permit was refused"
+            );
         }
         self.check_at_rest();
         for task in self.tasks.take() {
@@ -233,47 +236,50 @@ impl Scene {
     }
 
     pub(super) fn check_at_rest(&self) {
-        let free = self.supply.get() - self.held();
-        assert_eq!(
-            self.semaphore.available_permits(),
-            free,
+        for waiter in self.tasks_where(Task::waits) {
+            if self.was_passed(&waiter) {
+                assert!(waiter.is_woken(), "order: a waiter was passed");
+                self.poll(&waiter);
+                assert!(!waiter.waits(), "order: a waiter was passed");
+            }
+        }
+        let (woken, asleep): (Vec<_>, Vec<_>) = self
+            .tasks_where(Task::waits)
+            .into_iter()
+            .partition(|it| it.is_woken());
+        let unheld = self.supply.get() - self.held();
+        let spare = unheld.saturating_sub(woken.iter().map(|it| it.weight).sum());
+        assert!(
+            (spare..=unheld).contains(&self.semaphore.available_permits()),
             "conservation: the free permits"
         );
-        let waiters = self.tasks_where(Task::waits);
-        for waiter in &waiters {
-            self.check_order(waiter);
-        }
+        let queued = self.semaphore.queued();
         if self.semaphore.is_closed() {
-            assert!(
-                waiters.iter().all(|it| it.is_woken()),
-                "wake-ups: close left a waiter"
-            );
-            return assert_eq!(self.semaphore.queued(), 0);
+            assert!(asleep.is_empty(), "wake-ups: close left a waiter");
+            return assert_eq!(queued, 0);
         }
-        assert_eq!(self.semaphore.queued(), waiters.len(), "`queued` is exact");
+        assert!((asleep.len()..=asleep.len() + woken.len()).contains(&queued));
         // Of arrivals that overlapped, either may be the head.
-        let mut heads =
-            (waiters.iter()).filter(|head| !waiters.iter().any(|it| it.arrived_before(head)));
+        let may_be_head = |head: &&Rc<Task>| !asleep.iter().any(|it| it.arrived_before(head));
         assert!(
-            waiters.is_empty() || heads.any(|head| head.is_woken() || head.weight > free),
-            "wake-ups: the head is due, and nobody is left to wake it"
+            asleep.is_empty()
+                || asleep
+                    .iter()
+                    .filter(may_be_head)
+                    .any(|it| it.weight > spare),
+            "wake-ups: a waiter sleeps, although no woken one needs the permits that it wants"
         );
     }
 
-    fn check_order(&self, waiter: &Task) {
-        let served = self.tasks_where(|task| task.was_served.get());
-        let (later, others): (Vec<_>, Vec<_>) =
-            served.iter().partition(|it| waiter.arrived_before(it));
-        assert!(
-            !later.iter().any(|it| it.has_queued.get()),
-            "order: one waiter passed another"
-        );
-        // Each that may have been served from the queue ahead of it had a count of its own.
-        let was_ahead = |task: &&&Rc<Task>| task.has_queued.get() || !task.arrived_before(waiter);
-        let allowed = self.max_overtakes * (1 + others.iter().filter(was_ahead).count());
-        assert!(
-            later.len() <= allowed,
-            "order: a waiter was overtaken too often"
-        );
+    /// Whether more have gone before `waiter` than may, unless its permits are kept for it.
+    fn was_passed(&self, waiter: &Task) -> bool {
+        let later = self.tasks_where(|it| it.was_served.get() && waiter.arrived_before(it));
+        // It has a count of overtakes, and so had each that may have been ahead of it in the queue.
+        let was_ahead = |it: &Task| {
+            let may_have_queued = it.has_queued.get() || !it.arrived_before(waiter);
+            may_have_queued && !waiter.arrived_before(it)
+        };
+        let allowed = self.max_overtakes * self.tasks_where(was_ahead).len();
+        later.len() > allowed || later.iter().any(|it| it.has_queued.get())
     }
 }

@@ -1,7 +1,6 @@
 //! The barging acquire future: it overtakes if it may, and queues otherwise.
 
 use core::fmt;
-use core::mem::ManuallyDrop;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 
@@ -31,7 +30,7 @@ pub(super) fn try_acquire<S: Pointer>(
 ) -> Result<Permit<PermitHandle<S>>, TryAcquireError> {
     check_request(permits);
     semaphore.take_as_arrival(permits)?;
-    Ok(PermitHandle::guard(semaphore, permits, Trace::here(), None))
+    Ok(Permit::new(PermitHandle(semaphore), permits, false).traced(Trace::here(), None))
 }
 
 /// The one future behind the borrowed and the owned acquire.
@@ -39,8 +38,8 @@ pub(super) struct Barging<S: Pointer> {
     /// `None` once finished.
     semaphore: Option<S>,
     permits: usize,
-    /// `Some` while queued. Pinned. Only `leave_queue` drops it, so that `drop` can be inlined.
-    wait: ManuallyDrop<Option<Wait<S>>>,
+    /// `Some` once it has had to queue. Pinned.
+    wait: Option<Wait>,
     trace: Trace,
 }
 
@@ -52,7 +51,7 @@ impl<S: Pointer> Barging<S> {
         Self {
             semaphore: Some(semaphore),
             permits,
-            wait: ManuallyDrop::new(None),
+            wait: None,
             trace: Trace::here(),
         }
     }
@@ -67,7 +66,7 @@ impl<S: Pointer> Barging<S> {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Permit<PermitHandle<S>>, AcquireError>> {
-        // SAFETY: `wait` is only ever pinned or overwritten in place, and `drop` empties it.
+        // SAFETY: a `Wait` is only ever pinned, and never moved out.
         let this = unsafe { self.get_unchecked_mut() };
         let semaphore = this.semaphore.as_ref().expect(FINISHED);
         if this.wait.is_none() && semaphore.take_as_arrival(this.permits).is_ok() {
@@ -86,28 +85,33 @@ impl<S: Pointer> Barging<S> {
         cx: &mut Context<'_>,
     ) -> Poll<Result<Permit<PermitHandle<S>>, AcquireError>> {
         let semaphore = self.semaphore.as_ref().expect(FINISHED);
-        let wait = self.wait.get_or_insert_with(|| Wait::new(semaphore));
-        // SAFETY: the caller vouches for it.
-        let wait = unsafe { Pin::new_unchecked(wait) };
-        let waker = (self.trace).waiting(&semaphore.resource, self.permits, 0, cx.waker());
-        let result = ready!(wait.poll(&waker, semaphore, self.permits));
-        // The guard comes first, because leaving may wake the next waiter, whose waker may panic.
-        let permit = result.map(|()| self.finish(cx.waker()));
-        self.semaphore = None;
-        self.leave_queue();
-        Poll::Ready(permit)
+        let wait = self.wait.get_or_insert_with(|| Wait::new(self.permits));
+        let waker = self
+            .trace
+            .waiting(&semaphore.queue.resource, self.permits, 0, cx.waker());
+        // SAFETY: the caller vouches for the pin. An unfinished future is cancelled by its drop.
+        let result = ready!(unsafe { Pin::new_unchecked(wait).poll(semaphore, &waker) });
+        if result.is_err() {
+            self.trace.clear();
+            self.cancel();
+        }
+        Poll::Ready(result.map(|()| self.finish(cx.waker())))
     }
 
     /// Guards the permits that it has taken.
     #[inline]
     fn finish(&mut self, waker: &Waker) -> Permit<PermitHandle<S>> {
         let semaphore = self.semaphore.take().expect(FINISHED);
-        PermitHandle::guard(semaphore, self.permits, self.trace.take(), Some(waker))
+        Permit::new(PermitHandle(semaphore), self.permits, false)
+            .traced(self.trace.take(), Some(waker))
     }
 
-    #[inline(never)]
-    fn leave_queue(&mut self) {
-        *self.wait = None;
+    #[inline]
+    fn cancel(&mut self) {
+        if let (Some(semaphore), Some(wait)) = (self.semaphore.take(), &self.wait) {
+            // SAFETY: this is the wait's semaphore, and without it the future is finished.
+            unsafe { wait.cancel(&semaphore) };
+        }
     }
 
     pub(super) fn debug(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -120,9 +124,7 @@ impl<S: Pointer> Barging<S> {
 impl<S: Pointer> Drop for Barging<S> {
     #[inline]
     fn drop(&mut self) {
-        if self.wait.is_some() {
-            self.leave_queue();
-        }
+        self.cancel();
     }
 }
 

@@ -1,26 +1,26 @@
 //! A semaphore whose arrivals may overtake the queue a bounded number of times.
 //!
-//! Its permits are in a word of its own (`state.rs`). Its queue is the fair engine, unchanged, with
-//! one permit: *the turn*. Whoever has the turn is the head, and takes permits in its own poll.
+//! Its permits are in a word of its own (`state.rs`). Its queue is the fair engine with a count of
+//! zero, whose waiters `serve` settles. A waiter is *served* permits as on a fair semaphore, or is
+//! *offered* them: it is woken, but they stay free for arrivals until it runs and claims them.
 //!
 //! ```text
-//!   arrival ── permits free, and nobody waits or overtakes remain ──> take them
-//!      └─> wait for the turn ──> permits free? ── yes ──> take them, pass the turn on
-//!                 ^                    ├── no, and just overtaken ──> yield with the turn
-//!                 │                    └── no ──> queue at the front, park the turn
-//!                 └────── a release passes a parked turn to the queue <────┘
+//!   None ── just the head's permits are free ──> Open ── its waiter claims them ──> None
+//!                                                ^ │ └── B1 ends it ──> Kept ── claimed ──> None
+//!                            they are free again │ v its waiter finds them gone
+//!                                               Missed ── more are free: served ──> None
 //! ```
 //!
 //! # Invariants
 //!
-//! - **B1.** The turn is in one place: free in the queue, with the head, parked in the word, or with
-//!   the call that is moving it. It is free only if nobody waits. A head that must wait again is
-//!   back at the front of the queue before it lets go of the turn.
-//! - **B2.** An arrival that finds the turn taken counts an overtake in the same step in which it
-//!   takes permits. Only serving the head resets the count, so a head that is cancelled leaves its
-//!   count to the next.
-//! - **B3.** The turn is parked only in a step that sees too few permits for the head. A release,
-//!   or the cancellation of the head that parked it, passes it to the queue again.
+//! - **B1.** There is at most one offer. It stays open only while overtakes remain and no more than
+//!   its own permits are free, so a waiter that is not polled holds up no others. Nobody behind it
+//!   is served until it is claimed, kept or withdrawn.
+//! - **B2.** An arrival that finds a waiter counts an overtake in the same step in which it takes
+//!   permits. Only taking the first waiter's permits out of the word resets the count, so one that
+//!   is cancelled leaves its count to the next.
+//! - **B3.** Whoever has added permits, ended an offer unclaimed or used the queue goes on to
+//!   `release`, which serves whoever is due. If another thread holds the list, that one must.
 
 mod acquire;
 mod permit;
@@ -37,8 +37,9 @@ use crate::diagnostics::{Kind, Resource};
 use crate::engine::{Engine, overflowed};
 use crate::semaphore::widen;
 use crate::sync::const_unless_loom;
+use crate::unwind::on_unwind;
 use acquire::{Barging, try_acquire};
-use state::{State, Turn};
+use state::{Head, State, Word};
 
 cfg_arc! {
     mod owned;
@@ -76,11 +77,8 @@ cfg_arc! {
 /// been served, whether or not it is being polled. So at most `(k + 1) * max_overtakes` arrivals
 /// pass a waiter that has `k` others ahead of it, and with a bound of 0 none does.
 ///
-/// # Keep polling a queued acquire
-///
-/// A waiter takes its permits in its own poll, and only then is the next one woken. So a first
-/// waiter that is neither polled nor dropped holds up the whole queue, however many permits are
-/// free. With `Semaphore` it would hold up only its own permits.
+/// A waiter that is neither polled nor dropped holds up its own permits and no more, as on
+/// `Semaphore`.
 ///
 /// # Waiting for other threads
 ///
@@ -88,9 +86,6 @@ cfg_arc! {
 pub struct BargingSemaphore {
     state: State,
     queue: Engine,
-    max_overtakes: usize,
-    /// Diagnostics record holders and waiters under this, and not under the queue.
-    resource: Resource,
 }
 
 impl BargingSemaphore {
@@ -102,25 +97,17 @@ impl BargingSemaphore {
         /// Makes a semaphore with `permits` free, whose first waiter is overtaken at most
         /// `max_overtakes` times. 16 is a good start, and 0 is fair.
         ///
-        /// A bound above 65,535 acts as 65,535. On a 32-bit target that ceiling is 255, and on a
-        /// 16-bit one 15.
+        /// A bound above 32,767 acts as 32,767. On a 32-bit target that ceiling is 127, and on a
+        /// 16-bit one 7.
         ///
         /// # Panics
         ///
         /// If `permits` is more than [`MAX_PERMITS`](Self::MAX_PERMITS).
         #[track_caller]
         pub const fn new(permits: usize, max_overtakes: usize) -> Self {
-            let mut queue = Engine::new(1);
-            queue.resource.set_kind(Kind::Internal);
             Self {
-                state: State::new(permits),
-                queue,
-                max_overtakes: if max_overtakes < state::MAX_OVERTAKES {
-                    max_overtakes
-                } else {
-                    state::MAX_OVERTAKES
-                },
-                resource: Resource::new(Kind::Semaphore, permits),
+                state: State::new(permits, max_overtakes),
+                queue: Engine::with_resource(0, Resource::new(Kind::Semaphore, permits)),
             }
         }
     }
@@ -133,7 +120,7 @@ impl BargingSemaphore {
     ///
     /// # Cancel safety
     ///
-    /// Dropping the future gives up its place in the queue. It holds no permit until it finishes.
+    /// Dropping the future gives up its place in the queue, and passes on any permits kept for it.
     ///
     /// # Example: wait for a free parser
     ///
@@ -166,7 +153,7 @@ impl BargingSemaphore {
     ///
     /// # Cancel safety
     ///
-    /// Dropping the future gives up its place in the queue. It holds no permit until it finishes.
+    /// Dropping the future gives up its place in the queue, and passes on any permits kept for it.
     ///
     /// # Example: share a memory budget
     ///
@@ -223,7 +210,7 @@ impl BargingSemaphore {
         try_acquire(self, widen(n)).map(BargingPermit)
     }
 
-    /// Adds `n` permits, and wakes the first waiter.
+    /// Adds `n` permits, and wakes the waiters that they are enough for.
     ///
     /// # Panics
     ///
@@ -234,12 +221,12 @@ impl BargingSemaphore {
     pub fn add_permits(&self, n: usize) {
         if n > 0 {
             self.release(n);
-            self.resource.add(n);
+            self.queue.resource.add(n);
         }
     }
 
-    /// How many permits nobody holds. Some may be free while others wait, since a waiter takes its
-    /// permits only when it is polled.
+    /// How many permits are free. Some may be free while others wait: those that are too few for
+    /// the first waiter, or that it has been woken to take.
     #[inline]
     pub fn available_permits(&self) -> usize {
         self.state.available()
@@ -247,8 +234,8 @@ impl BargingSemaphore {
 
     /// How many acquires are waiting: 0 once closed. Exact when no other call is in progress.
     pub fn queued(&self) -> usize {
-        let head_is_awake = !self.turn_is_free() && !self.state.is_parked() && !self.is_closed();
-        self.queue.queued() + usize::from(head_is_awake)
+        let is_awake = self.state.peek().has_open_offer() && !self.is_closed();
+        self.queue.queued() + usize::from(is_awake)
     }
 
     /// Makes every unfinished and future acquire fail with [`AcquireError`](crate::AcquireError),
@@ -265,7 +252,7 @@ impl BargingSemaphore {
     /// # });
     /// ```
     pub fn close(&self) {
-        self.resource.close();
+        self.queue.resource.close();
         self.queue.close();
     }
 
@@ -275,34 +262,46 @@ impl BargingSemaphore {
         self.queue.word.is_closed()
     }
 
-    /// Whether the semaphore is open and nobody waits (B1).
     #[inline]
-    fn turn_is_free(&self) -> bool {
-        self.queue.word.admits(1)
+    fn is_queued_or_closed(&self) -> bool {
+        !self.queue.word.admits(0)
     }
 
     #[inline]
     fn take_as_arrival(&self, permits: usize) -> Result<(), TryAcquireError> {
-        let someone_waits = !self.turn_is_free();
-        if someone_waits && self.is_closed() {
+        let is_queued = self.is_queued_or_closed();
+        if is_queued && self.is_closed() {
             return Err(TryAcquireError::Closed);
         }
-        if permits == 0 || (self.state).take_as_arrival(permits, self.max_overtakes, someone_waits)
-        {
+        if permits == 0 || self.state.take_as_arrival(permits, is_queued) {
             return Ok(());
         }
         Err(TryAcquireError::NoPermits)
     }
 
-    /// Adds `permits`, and passes the turn to the queue if it is parked (B3).
+    /// Adds `permits`, which may be none, and serves whoever is due (B3).
     #[inline]
     #[track_caller]
     fn release(&self, permits: usize) {
         match self.state.add(permits) {
-            Some(Turn::WithCaller) => self.queue.pass_on(1),
-            Some(Turn::Elsewhere) => {}
+            Some(word) if self.may_serve(word) => self.serve(),
+            Some(_) => {}
             None => overflowed(),
         }
+    }
+
+    #[inline]
+    fn may_serve(&self, word: Word) -> bool {
+        self.state.may_serve(word, || self.is_queued_or_closed())
+    }
+
+    #[inline(never)]
+    fn serve(&self) {
+        let serve_head = || {
+            self.queue
+                .settle_head_by(|head| self.state.serve(head.map(Head::of)))
+        };
+        while on_unwind(serve_head, || self.serve()) && self.may_serve(self.state.peek()) {}
     }
 }
 
@@ -311,7 +310,7 @@ impl fmt::Debug for BargingSemaphore {
         f.debug_struct("BargingSemaphore")
             .field("permits", &self.available_permits())
             .field("queued", &self.queued())
-            .field("max_overtakes", &self.max_overtakes)
+            .field("max_overtakes", &self.state.max_overtakes)
             .field("closed", &self.is_closed())
             .finish()
     }

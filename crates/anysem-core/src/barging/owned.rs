@@ -22,7 +22,7 @@ impl BargingSemaphore {
     ///
     /// # Cancel safety
     ///
-    /// Dropping the future gives up its place in the queue. It holds no permit until it finishes.
+    /// Dropping the future gives up its place in the queue, and passes on any permits kept for it.
     ///
     /// # Example: move a permit to another thread
     ///
@@ -56,7 +56,7 @@ impl BargingSemaphore {
     ///
     /// # Cancel safety
     ///
-    /// Dropping the future gives up its place in the queue. It holds no permit until it finishes.
+    /// Dropping the future gives up its place in the queue, and passes on any permits kept for it.
     #[inline]
     #[track_caller]
     pub fn acquire_many_owned(self: Arc<Self>, n: u32) -> BargingAcquireOwned {

@@ -2,10 +2,8 @@
 
 use core::fmt;
 use core::ops::Deref;
-use core::task::Waker;
 
 use super::BargingSemaphore;
-use crate::diagnostics::Trace;
 use crate::engine::Engine;
 use crate::permit::{Handle, Permit};
 
@@ -18,24 +16,7 @@ impl<S: Deref<Target = BargingSemaphore> + Clone> Pointer for S {}
 #[derive(Clone)]
 pub(super) struct PermitHandle<S>(pub(super) S);
 
-impl<S: Pointer> PermitHandle<S> {
-    /// Guards `permits` that the task of `waker`, or else this thread, has taken.
-    #[inline]
-    pub(super) fn guard(
-        semaphore: S,
-        permits: usize,
-        mut trace: Trace,
-        waker: Option<&Waker>,
-    ) -> Permit<Self> {
-        trace.holding(&semaphore.resource, permits, waker);
-        let mut permit = Permit::new(Self(semaphore), permits, false);
-        permit.trace = trace;
-        permit
-    }
-}
-
 impl<S: Pointer> Handle for PermitHandle<S> {
-    /// Only tells one semaphore from another.
     #[inline]
     fn engine(&self) -> &Engine {
         &self.0.queue

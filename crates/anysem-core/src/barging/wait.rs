@@ -1,120 +1,111 @@
-//! A queued barging acquire: it waits for the turn, and then, as the head, for its permits.
+//! A barging acquire that had to queue: it is served, or woken to claim an offer.
 
 use core::pin::Pin;
-use core::task::{Context, Poll, Waker, ready};
+use core::task::{Poll, Waker, ready};
 
-use super::permit::Pointer;
-use super::state::Turn;
+use super::BargingSemaphore;
+use super::state::Head;
 use crate::AcquireError;
-use crate::acquire::Acquiring;
-use crate::engine::Engine;
-use crate::permit::{Handle, Permit};
+use crate::acquire::{cancel, register};
+use crate::engine::{State, Waiter};
+use crate::unwind::Finally;
 
-/// The priorities in the queue: a head that goes back to sleep keeps its place (B1).
+/// The priorities in the queue: a waiter that missed its offer goes back to the front.
 const ARRIVAL: i8 = 0;
-const HEAD: i8 = 1;
+const MISSED: i8 = 1;
 
-/// The way to the queue, whose one permit is the turn.
-#[derive(Clone)]
-struct TurnHandle<S>(S);
-
-impl<S: Pointer> Handle for TurnHandle<S> {
-    #[inline]
-    fn engine(&self) -> &Engine {
-        &self.0.queue
-    }
-}
-
-pub(super) struct Wait<S: Pointer> {
-    /// Its place in the queue. Pinned, and dropped before `head`.
-    acquire_turn: Acquiring<TurnHandle<S>>,
-    head: Head<S>,
-}
-
-/// What a waiter has once it has come to the front.
-struct Head<S: Pointer> {
-    turn: Option<Permit<TurnHandle<S>>>,
-    /// The count of overtakes at its last poll with the turn.
-    overtakes: usize,
-    /// Set while it sleeps on a turn that it has parked.
-    parked_at: Option<S>,
-}
-
-impl<S: Pointer> Wait<S> {
-    #[inline]
-    pub(super) fn new(semaphore: &S) -> Self {
+impl Head {
+    pub(super) fn of(waiter: &Waiter) -> Self {
         Self {
-            acquire_turn: Acquiring::new(TurnHandle(semaphore.clone()), 1, ARRIVAL),
-            head: Head {
-                turn: None,
-                overtakes: 0,
-                parked_at: None,
-            },
+            permits: waiter.weight(),
+            missed_an_offer: waiter.priority() == MISSED,
+        }
+    }
+}
+
+pub(super) struct Wait {
+    waiter: Waiter,
+    /// The count of overtakes when it last found its permits gone.
+    overtakes: usize,
+}
+
+impl Wait {
+    #[inline]
+    pub(super) fn new(permits: usize) -> Self {
+        Self {
+            waiter: Waiter::new(permits, ARRIVAL),
+            overtakes: 0,
         }
     }
 
-    /// Takes `permits` once it can. It may keep the turn, which it passes on when it is dropped.
-    #[inline]
-    pub(super) fn poll(
+    /// Takes the permits once it can.
+    ///
+    /// # Safety
+    ///
+    /// The caller always passes the same semaphore. Unless this has returned `Ok`, it calls
+    /// `cancel` before it drops the wait (I4). After either, it does not call this again.
+    pub(super) unsafe fn poll(
         self: Pin<&mut Self>,
+        semaphore: &BargingSemaphore,
         waker: &Waker,
-        semaphore: &S,
-        permits: usize,
     ) -> Poll<Result<(), AcquireError>> {
-        // SAFETY: `acquire_turn` is never moved, and `Wait` has no `Drop` or `Unpin` of its own.
-        let (mut acquire_turn, head) = unsafe {
-            let this = self.get_unchecked_mut();
-            (Pin::new_unchecked(&mut this.acquire_turn), &mut this.head)
+        // SAFETY: the waiter is not moved, and is overwritten only once it is settled.
+        let this = unsafe { self.get_unchecked_mut() };
+        let BargingSemaphore { state, queue, .. } = semaphore;
+        let permits = this.waiter.weight();
+        let fail_if_closed = || {
+            if semaphore.is_closed() {
+                Err(AcquireError(()))
+            } else {
+                Ok(())
+            }
         };
-        let cx = &mut Context::from_waker(waker);
-        if head.turn.is_none() {
-            head.turn = Some(ready!(acquire_turn.as_mut().poll(cx))?);
-            head.parked_at = None;
-        } else if semaphore.is_closed() {
-            return Poll::Ready(Err(AcquireError(())));
-        }
+        let serve_afterwards = || Finally(|| semaphore.release(0));
 
-        let state = &semaphore.state;
-        if let Some(turn) = state.take_as_head(permits, semaphore.queue.queued() > 0) {
-            head.forget_turn_if_parked(turn);
+        if matches!(this.waiter.state(), State::NEW | State::WAITING) {
+            let _serve = serve_afterwards();
+            // SAFETY: passed on to the caller.
+            ready!(unsafe { register(queue, &this.waiter, waker) })?;
+        }
+        fail_if_closed()?;
+        if this.waiter.state() == State::SERVED || state.claim(permits) {
             return Poll::Ready(Ok(()));
         }
 
+        // Cloned first: from `miss` until it is queued again, nobody else is served.
+        let waker = waker.clone();
         // If it was overtaken just now, another release is likely soon, and to yield is cheaper than
         // to sleep and be woken. The bound on overtakes bounds these yields too.
-        let overtakes = state.overtakes();
-        if overtakes > head.overtakes {
-            head.overtakes = overtakes;
-            waker.wake_by_ref();
+        let overtakes = state.peek().overtakes();
+        if overtakes > this.overtakes || !state.miss(permits) {
+            this.overtakes = overtakes;
+            waker.wake();
             return Poll::Pending;
         }
-
-        // It has the only turn, so this acquire is pending unless the semaphore is closed.
-        acquire_turn.set(Acquiring::new(TurnHandle(semaphore.clone()), 1, HEAD));
-        let _ = acquire_turn.poll(cx)?;
-        head.parked_at = Some(semaphore.clone());
-        head.forget_turn_if_parked(state.park(permits));
-        // If the permits have come meanwhile, this hands the turn straight back to `acquire_turn`.
-        head.turn = None;
+        let _serve = serve_afterwards();
+        this.waiter = Waiter::new(permits, MISSED);
+        // SAFETY: that waiter is new and pinned, and the caller keeps I4.
+        unsafe { queue.enqueue(&this.waiter, waker.into()) };
+        // A closed queue does not take the waiter, and does not wake it.
+        fail_if_closed()?;
         Poll::Pending
     }
-}
 
-impl<S: Pointer> Head<S> {
-    #[inline]
-    fn forget_turn_if_parked(&mut self, turn: Turn) {
-        if let Some(guard) = self.turn.take_if(|_| matches!(turn, Turn::Elsewhere)) {
-            guard.forget();
-        }
-    }
-}
-
-impl<S: Pointer> Drop for Head<S> {
-    #[inline]
-    fn drop(&mut self) {
-        // The turn was parked for this request, and the next may be smaller (B3).
-        if let Some(semaphore) = &self.parked_at {
-            semaphore.release(0);
-        }
+    /// Leaves the queue, and gives back whatever it was served or offered.
+    ///
+    /// # Safety
+    ///
+    /// As `poll` says. It is called once.
+    #[inline(never)]
+    pub(super) unsafe fn cancel(&self, semaphore: &BargingSemaphore) {
+        let waiter = &self.waiter;
+        let _give_back = Finally(|| {
+            let has_offer = waiter.state() == State::OFFERED || waiter.priority() == MISSED;
+            let has_permits =
+                waiter.state() == State::SERVED || (has_offer && semaphore.state.withdraw());
+            semaphore.release(if has_permits { waiter.weight() } else { 0 });
+        });
+        // SAFETY: passed on to the caller.
+        unsafe { cancel(&semaphore.queue, waiter) };
     }
 }

@@ -146,6 +146,15 @@ impl Held<'_> {
         Some(unsafe { Waiter::settle(head.0, outcome) })
     }
 
+    /// Shows `decide` the head, and settles it with the outcome that `decide` returns, if any.
+    pub(super) fn settle_head_by(
+        &mut self,
+        decide: impl FnOnce(Option<&Waiter>) -> Option<State>,
+    ) -> Option<WakeHandle> {
+        let outcome = decide(Node::at(&self.0.root).as_deref())?;
+        self.settle_head(outcome)
+    }
+
     /// Links `waiter` behind all of its priority or higher.
     ///
     /// # Safety

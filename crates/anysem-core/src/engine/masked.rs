@@ -66,16 +66,33 @@ impl Engine {
         let someone_waits = self.with_list(|list| {
             // SAFETY: passed on to the caller.
             unsafe { list.update_waiter(waiter.into(), replacement) };
-            if list.len() == 0 {
-                // Relaxed: it hands nothing to anyone.
-                self.word.0.fetch_and(!QUEUED, Relaxed);
-                return false;
-            }
-            true
+            self.clear_queued_if_empty(list);
+            list.len() > 0
         });
         if someone_waits {
             self.serve(self.word.peek());
         }
+    }
+
+    #[inline]
+    fn clear_queued_if_empty(&self, list: &Held<'_>) {
+        if list.len() == 0 {
+            // Relaxed: it hands nothing to anyone.
+            self.word.0.fetch_and(!QUEUED, Relaxed);
+        }
+    }
+
+    /// Calls [`Held::settle_head_by`] and wakes the head. Returns whether it settled a waiter.
+    pub(crate) fn settle_head_by(
+        &self,
+        decide: impl FnOnce(Option<&Waiter>) -> Option<State>,
+    ) -> bool {
+        let settled = self.with_list(|list| {
+            let settled = list.settle_head_by(decide);
+            self.clear_queued_if_empty(list);
+            settled
+        });
+        settled.map(WakeHandle::wake).is_some()
     }
 
     /// Releases permits that came from the queue.

@@ -30,6 +30,7 @@
 //!   an overflowing release is being undone.
 //! - **I2.** `QUEUED` is set before a waiter is linked or posted, and is clear again before the
 //!   last waiter learns that it has left. While it is set, only the list's holder hands out permits.
+//!   `settle_head_by` clears it just afterwards, which at worst counts an arrival as an overtake.
 //! - **I3.** One thread at a time holds the list, and only it touches the links.
 //! - **I4.** A waiter in the list or the inbox is pinned, alive and `WAITING`. Its future does not
 //!   end before it is settled or removed.
@@ -100,11 +101,18 @@ impl Engine {
     const_unless_loom! {
         #[track_caller]
         pub(crate) const fn new(permits: usize) -> Self {
+            Self::with_resource(permits, Resource::new(Kind::Semaphore, permits))
+        }
+    }
+
+    const_unless_loom! {
+        #[track_caller]
+        pub(crate) const fn with_resource(permits: usize, resource: Resource) -> Self {
             Self {
                 word: AtomicWord::new(permits),
                 list: List::new(),
                 inbox: Inbox::new(),
-                resource: Resource::new(Kind::Semaphore, permits),
+                resource,
             }
         }
     }

@@ -10,7 +10,7 @@ use super::wake_handle::WakeHandle;
 use crate::sync::load_store::AtomicU8;
 use crate::sync::{Cell, Tracked, UnsafeCell};
 
-/// Where a waiter is in its life. It only moves down this list.
+/// Where a waiter is in its life. It is settled at most once.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct State(u8);
 
@@ -23,6 +23,10 @@ impl State {
     pub(crate) const GRANTED: Self = Self(2);
     /// Settled, with nothing.
     pub(crate) const DISMISSED: Self = Self(3);
+    /// Settled by a barging semaphore, and holding its permits, which are not the engine's.
+    pub(crate) const SERVED: Self = Self(4);
+    /// Settled by a barging semaphore, with an offer of permits.
+    pub(crate) const OFFERED: Self = Self(5);
 }
 
 pub(super) type Link = Cell<Option<NonNull<Waiter>>>;

@@ -114,7 +114,7 @@ impl AtomicWord {
 
     /// Applies `change` unless it declines. Either way, returns the word that it was given.
     #[inline]
-    fn update(
+    pub(super) fn update(
         &self,
         order: Ordering,
         mut change: impl FnMut(Word) -> Option<Word>,

@@ -158,6 +158,30 @@ impl Engine {
         }
     }
 
+    /// Calls [`Held::settle_head_by`] and wakes the head, unless another thread holds the list.
+    /// Returns whether to call again, because it settled a waiter or another thread had work for it.
+    pub(crate) fn settle_head_by(
+        &self,
+        decide: impl FnOnce(Option<&Waiter>) -> Option<State>,
+    ) -> bool {
+        let tell_owner = |word: Word| word.has(OWNED).then(|| word.with(HAS_PENDING, true));
+        let mut owner = loop {
+            if let Some(owner) = self.try_own(Word(QUEUED)) {
+                break owner;
+            }
+            // Pairs with `drain_inbox`: publishes whatever the caller has changed for `decide`.
+            if self.word.update(Release, tell_owner).is_ok() {
+                return false;
+            }
+        };
+        let settled = owner.list.settle_head_by(decide);
+        if owner.try_leave() {
+            return settled.map(WakeHandle::wake).is_some();
+        }
+        owner.hand_off(settled);
+        true
+    }
+
     #[inline]
     fn own_to_serve(&self, word: Word) -> Option<Owner<'_>> {
         word.may_serve().then(|| self.try_own(word))?
@@ -207,9 +231,15 @@ impl<'a> Owner<'a> {
     /// Leaves the list, by way of a hand-off only if there is work.
     #[inline]
     fn leave(mut self) {
-        if self.word.has(HAS_PENDING) || self.list.due(self.word).is_some() || !self.try_unlock() {
+        if !self.try_leave() {
             self.hand_off(None);
         }
+    }
+
+    /// Leaves the list, unless there is work.
+    #[inline]
+    fn try_leave(&mut self) -> bool {
+        !self.word.has(HAS_PENDING) && self.list.due(self.word).is_none() && self.try_unlock()
     }
 
     #[cold]
@@ -286,7 +316,7 @@ impl<'a> Owner<'a> {
 
     #[inline]
     fn drain_inbox(&mut self, requests: &mut NodeStack) {
-        // Pairs with `link_via_inbox` and `post`. Later nodes set the flag again (I8).
+        // Pairs with `link_via_inbox`, `post` and `settle_head_by`. Later nodes set the flag again (I8).
         self.word = Word(self.engine.word.0.fetch_and(!HAS_PENDING, Acquire) & !HAS_PENDING);
         self.engine.inbox.drain(&mut self.list, requests);
     }

@@ -2,16 +2,19 @@
 
 mod reference;
 
+use std::future::poll_fn;
+use std::mem::replace;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
-use std::task::Waker;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
 
 use anysem_core::{
     BargingAcquire, BargingAcquireOwned, BargingPermit, BargingSemaphore, OwnedBargingPermit,
     TryAcquireError,
 };
 use futures_core::FusedFuture;
+use futures_util::{StreamExt, stream};
 use static_assertions::{assert_impl_all, assert_not_impl_any};
 
 use crate::task::{Task, assert_panics, poll_with};
@@ -25,17 +28,19 @@ assert_impl_all!(BargingAcquireOwned: Send, Sync);
 assert_not_impl_any!(BargingAcquire<'_>: Unpin);
 assert_not_impl_any!(BargingAcquireOwned: Unpin);
 
+/// More than any bound in these tests.
+const ENDLESS: usize = 40_000;
+
 /// How many arrivals in a row get a permit, each giving it straight back.
 fn overtakes_left(semaphore: &BargingSemaphore) -> usize {
-    let tries = 0..1_000_000;
-    tries
+    (0..ENDLESS)
         .take_while(|_| semaphore.try_acquire().is_ok())
         .count()
 }
 
 #[test]
 fn a_head_that_is_never_polled_is_overtaken_exactly_to_the_bound() {
-    for bound in [0, 1, 16, 255] {
+    for bound in [0, 1, 16, 127] {
         let semaphore = BargingSemaphore::new(0, bound);
         let waiters = [(); 3].map(|()| Task::waiting(semaphore.acquire()));
         semaphore.add_permits(1);
@@ -44,32 +49,61 @@ fn a_head_that_is_never_polled_is_overtaken_exactly_to_the_bound() {
             assert_eq!(head.wakes(), 1);
             drop(head.finish().unwrap());
         }
-        assert_eq!(overtakes_left(&semaphore), 1_000_000);
+        assert_eq!(overtakes_left(&semaphore), ENDLESS);
     }
 }
 
 #[test]
-fn a_head_in_its_first_poll_does_not_restart_the_count_for_those_behind_it() {
-    let semaphore = Arc::new(BargingSemaphore::new(1, 16));
-    let (inner, behind) = (semaphore.clone(), Mutex::new(None));
-    // The head clones its waker when it has the turn and is about to sleep.
-    let waker = hooked(move |call| {
-        if matches!(call, Call::Clone) {
-            let mut waiter = Box::pin(inner.clone().acquire_many_owned(2));
-            assert!(poll_with(waiter.as_mut(), Waker::noop()).is_pending());
-            *behind.lock().unwrap() = Some(waiter);
-            assert_eq!(overtakes_left(&inner), 16);
+fn a_stream_and_its_consumer_finish_although_a_job_queued_in_a_burst() {
+    let semaphore = &BargingSemaphore::new(4, 16);
+    let burst = semaphore.try_acquire_many(3).unwrap();
+    let job = |_| async {
+        let _permit = semaphore.acquire().await.unwrap();
+        let mut has_yielded = false;
+        poll_fn(|cx| {
+            cx.waker().wake_by_ref();
+            if replace(&mut has_yielded, true) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        })
+        .await;
+    };
+    let mut consumer = Task::waiting(async {
+        let mut jobs = stream::iter(0..3).map(job).buffered(2);
+        while jobs.next().await.is_some() {
+            for _ in 0..100 {
+                drop(semaphore.acquire().await.unwrap());
+            }
         }
     });
-    let _head = Task::waiting_with(semaphore.acquire_many(2), &waker);
-    assert_eq!((semaphore.queued(), overtakes_left(&semaphore)), (2, 0));
+    assert_eq!(semaphore.queued(), 1);
+    drop(burst);
+    assert!((0..10).any(|_| consumer.poll().is_ready()), "it hangs");
+}
+
+#[test]
+fn a_waiter_that_is_never_polled_holds_up_only_its_own_permits() {
+    for (bound, weight, at_once) in [(0, 1, 1), (16, 1, 1), (16, 1, 4), (16, 2, 1), (16, 2, 2)] {
+        let semaphore = BargingSemaphore::new(0, bound);
+        let mut unpolled = Task::waiting(semaphore.acquire_many(weight));
+        let mut behind = Task::waiting(semaphore.acquire());
+        (0..4 / at_once).for_each(|_| semaphore.add_permits(at_once));
+
+        assert_eq!(behind.wakes(), 1);
+        drop(behind.finish().unwrap());
+        assert_eq!(overtakes_left(&semaphore), ENDLESS);
+        let _others = semaphore.try_acquire_many(4 - weight).unwrap();
+        assert!(unpolled.finish().is_ok());
+    }
 }
 
 #[test]
 fn a_bound_too_large_for_the_word_is_still_a_bound() {
     let semaphore = BargingSemaphore::new(1, usize::MAX);
     let _head = Task::waiting(semaphore.acquire_many(2));
-    let ceiling = if usize::BITS == 64 { 65_535 } else { 255 };
+    let ceiling = if usize::BITS == 64 { 32_767 } else { 127 };
     assert_eq!(overtakes_left(&semaphore), ceiling);
     assert_eq!(semaphore.available_permits(), 1);
 }
@@ -208,6 +242,11 @@ fn nothing_allocates() {
 #[test]
 fn a_permit_freed_while_the_head_goes_back_to_sleep_wakes_it() {
     let semaphore = Arc::new(BargingSemaphore::new(0, 16));
+    let mut head = Task::waiting(semaphore.acquire());
+    semaphore.add_permits(1);
+    semaphore.try_acquire().unwrap().forget();
+    assert!(head.poll().is_pending());
+
     let inner = semaphore.clone();
     let (sender, calls) = std::sync::mpsc::channel();
     let waker = hooked(move |call| match call {
@@ -215,20 +254,20 @@ fn a_permit_freed_while_the_head_goes_back_to_sleep_wakes_it() {
         Call::Wake => sender.send(()).unwrap(),
         Call::Drop => {}
     });
-    let mut head = Task::waiting_with(semaphore.acquire(), &waker);
+    assert!(head.poll_with(&waker).is_pending());
     assert_eq!(calls.try_iter().count(), 1);
     assert!(head.finish().is_ok());
 }
 
 #[test]
-fn a_panicking_wake_of_the_next_waiter_leaks_no_permit() {
+fn a_waker_that_panics_strands_nobody_and_leaks_no_permit() {
     let semaphore = BargingSemaphore::new(0, 16);
-    let mut head = Task::waiting(semaphore.acquire());
-    let mut next = Task::waiting_with(semaphore.acquire(), &panicking_once(Call::Wake));
-    semaphore.add_permits(2);
-    assert_panics("bad waker", || head.poll());
+    let mut head = Task::waiting_with(semaphore.acquire(), &panicking_once(Call::Wake));
+    let mut next = Task::waiting(semaphore.acquire());
+    assert_panics("bad waker", || semaphore.add_permits(2));
+    assert_eq!(next.wakes(), 1);
+    drop((head.finish().unwrap(), next.finish().unwrap()));
     assert_eq!(semaphore.available_permits(), 2);
-    assert!(next.finish().is_ok());
 }
 
 #[test]

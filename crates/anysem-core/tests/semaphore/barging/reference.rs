@@ -13,13 +13,31 @@ struct Plain {
     closed: bool,
     max_overtakes: usize,
     overtakes: usize,
-    /// The waiters' weights, oldest first.
-    queue: Vec<usize>,
+    /// Every unfinished acquire, oldest first.
+    queue: Vec<PlainWaiter>,
+}
+
+#[derive(Default)]
+struct PlainWaiter {
+    weight: usize,
+    /// Its permits are no longer free.
+    is_served: bool,
+    /// It was woken for free permits, and has not gone back to sleep.
+    has_offer: bool,
+    overtakes_seen: usize,
 }
 
 impl Plain {
+    fn waiting(&self) -> usize {
+        self.queue.iter().filter(|it| !it.is_served).count()
+    }
+
+    fn head(&self) -> Option<usize> {
+        self.queue.iter().position(|it| !it.is_served)
+    }
+
     fn try_take(&mut self, weight: usize) -> Result<usize, TryAcquireError> {
-        let overtakes = weight > 0 && !self.queue.is_empty();
+        let overtakes = weight > 0 && self.waiting() > 0;
         if self.closed {
             return Err(TryAcquireError::Closed);
         }
@@ -34,28 +52,63 @@ impl Plain {
     fn arrive(&mut self, weight: usize) -> Poll<Option<usize>> {
         match self.try_take(weight) {
             Err(TryAcquireError::NoPermits) => {
-                self.queue.push(weight);
+                self.queue.push(PlainWaiter {
+                    weight,
+                    ..PlainWaiter::default()
+                });
                 Poll::Pending
             }
             result => Poll::Ready(result.ok()),
         }
     }
 
+    /// Serves every waiter whose permits are free, but may leave the last of them an offer.
+    fn serve(&mut self) {
+        while let Some(index) = self.head().filter(|&it| self.queue[it].weight <= self.free) {
+            let may_offer = self.queue[index].weight == self.free
+                && self.overtakes < self.max_overtakes
+                && !self.queue[..index].iter().any(|it| it.has_offer);
+            if may_offer {
+                self.queue[index].has_offer = true;
+                return;
+            }
+            self.take_for(index);
+        }
+    }
+
+    fn take_for(&mut self, index: usize) {
+        self.queue[index].is_served = true;
+        self.free -= self.queue[index].weight;
+        self.overtakes = 0;
+    }
+
     fn can_finish(&self, index: usize) -> bool {
-        self.closed || (index == 0 && self.queue[0] <= self.free)
+        let waiter = &self.queue[index];
+        self.closed || waiter.is_served || (waiter.has_offer && waiter.weight <= self.free)
     }
 
     fn poll(&mut self, index: usize) -> Poll<Option<usize>> {
-        if !self.can_finish(index) {
-            return Poll::Pending;
-        }
-        let weight = self.queue.remove(index);
         if self.closed {
+            self.cancel(index);
             return Poll::Ready(None);
         }
-        self.free -= weight;
-        self.overtakes = 0;
-        Poll::Ready(Some(weight))
+        if !self.can_finish(index) {
+            let waiter = &mut self.queue[index];
+            if waiter.has_offer {
+                waiter.has_offer = self.overtakes > waiter.overtakes_seen;
+                waiter.overtakes_seen = self.overtakes;
+            }
+            return Poll::Pending;
+        }
+        if !self.queue[index].is_served {
+            self.take_for(index);
+        }
+        Poll::Ready(Some(self.queue.remove(index).weight))
+    }
+
+    fn cancel(&mut self, index: usize) {
+        let waiter = self.queue.remove(index);
+        self.free += if waiter.is_served { waiter.weight } else { 0 };
     }
 }
 
@@ -104,7 +157,7 @@ impl History<'_> {
             }
             (500..600, Some(index), _) => {
                 self.waiters.remove(index);
-                self.plain.queue.remove(index);
+                self.plain.cancel(index);
             }
             (600..860, _, Some(index)) => {
                 self.plain.free += self.held.swap_remove(index).num_permits()
@@ -145,19 +198,22 @@ impl History<'_> {
         }
     }
 
-    fn compare(&self) {
-        let queued = if self.plain.closed {
-            0
+    fn compare(&mut self) {
+        if self.plain.closed {
+            assert_eq!(self.real.queued(), 0);
         } else {
-            self.plain.queue.len()
-        };
-        assert_eq!(self.real.available_permits(), self.plain.free);
-        assert_eq!(self.real.queued(), queued);
+            self.plain.serve();
+            assert_eq!(self.real.queued(), self.plain.waiting());
+        }
+        // What was kept for a waiter comes back when that fails.
+        if !self.plain.closed || self.waiters.is_empty() {
+            assert_eq!(self.real.available_permits(), self.plain.free);
+        }
         assert_eq!(self.real.is_closed(), self.plain.closed);
         for (index, waiter) in self.waiters.iter().enumerate() {
             if self.plain.can_finish(index) {
                 assert!(waiter.is_woken(), "a wake-up was lost");
-            } else if index > 0 {
+            } else if Some(index) != self.plain.head() {
                 assert_eq!(waiter.task.wakes(), 0, "only the head is woken");
             }
         }
