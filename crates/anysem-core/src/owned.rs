@@ -342,7 +342,7 @@ acquire_future!(
 /// ```
 #[must_use = "dropping a permit gives it back at once"]
 #[clippy::has_significant_drop]
-pub struct OwnedSemaphorePermit(Permit<Arc<Semaphore>>);
+pub struct OwnedSemaphorePermit(pub(crate) Permit<Arc<Semaphore>>);
 
 impl OwnedSemaphorePermit {
     /// Keeps the permits out of the semaphore for good.

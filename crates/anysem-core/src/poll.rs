@@ -112,7 +112,12 @@ impl PollSemaphore {
                     slot.set(None);
                 }
                 match Arc::clone(&self.semaphore).try_acquire_many_owned(permits) {
-                    Ok(permit) => return Poll::Ready(Some(permit)),
+                    Ok(OwnedSemaphorePermit(mut permit)) => {
+                        // It is this task's, where a `try_acquire` only knows the thread.
+                        let trace = permit.trace.take();
+                        let permit = permit.traced(trace, Some(cx.waker()));
+                        return Poll::Ready(Some(OwnedSemaphorePermit(permit)));
+                    }
                     Err(TryAcquireError::Closed) => return Poll::Ready(None),
                     Err(TryAcquireError::NoPermits) => self.wanted = permits,
                 }

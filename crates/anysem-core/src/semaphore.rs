@@ -383,8 +383,9 @@ impl Semaphore {
     #[inline]
     #[track_caller]
     pub fn add_permits(&self, n: usize) {
-        self.0.add(n);
+        // First, since a waker may panic.
         self.0.resource.add(n);
+        self.0.add(n);
     }
 
     /// Adds up to `n` permits, but never past `max` free ones, and returns how many it added.
@@ -402,9 +403,7 @@ impl Semaphore {
     /// assert_eq!(samples.available_permits(), 8);
     /// ```
     pub fn add_permits_up_to(&self, n: usize, max: usize) -> usize {
-        let added = self.0.add_up_to(n, max);
-        self.0.resource.add(added);
-        added
+        self.0.add_up_to(n, max)
     }
 
     /// Removes up to `n` of the [available permits](Self::available_permits), and returns how many.

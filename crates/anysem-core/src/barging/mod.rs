@@ -34,7 +34,7 @@ pub use permit::BargingPermit;
 
 use crate::TryAcquireError;
 use crate::diagnostics::{Kind, Resource};
-use crate::engine::{Engine, overflowed};
+use crate::engine::Engine;
 use crate::semaphore::widen;
 use crate::sync::const_unless_loom;
 use crate::unwind::on_unwind;
@@ -219,10 +219,8 @@ impl BargingSemaphore {
     #[inline]
     #[track_caller]
     pub fn add_permits(&self, n: usize) {
-        if n > 0 {
-            self.release(n);
-            self.queue.resource.add(n);
-        }
+        self.queue.resource.add(n);
+        self.release(n);
     }
 
     /// How many permits are free. Some may be free while others wait: those that are too few for
@@ -286,7 +284,7 @@ impl BargingSemaphore {
         match self.state.add(permits) {
             Some(word) if self.may_serve(word) => self.serve(),
             Some(_) => {}
-            None => overflowed(),
+            None => self.queue.overflowed(permits),
         }
     }
 

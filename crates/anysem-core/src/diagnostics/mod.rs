@@ -4,7 +4,8 @@
 //! [`Trace`]. In any other build both are empty and their methods do nothing. The records are
 //! kept beside the engine, which never reads them.
 //!
-//! This module is public only so that `anysem`'s pools and limiters can use it. It is not stable.
+//! This module is public only so that `anysem`'s pools, limiters and report can use it. It is not
+//! stable.
 
 #[cfg(all(anysem_diagnostics, feature = "std"))]
 #[path = "enabled/mod.rs"]

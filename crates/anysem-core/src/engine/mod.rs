@@ -76,7 +76,7 @@ pub(crate) use word::MAX_PERMITS;
 
 use crate::diagnostics::{Kind, Resource};
 use crate::sync::const_unless_loom;
-use crate::unwind::{is_unwinding, on_unwind};
+use crate::unwind::{Finally, is_unwinding, on_unwind};
 use list::List;
 use word::{AtomicWord, Word};
 
@@ -84,7 +84,7 @@ pub(crate) struct Engine {
     pub(crate) word: AtomicWord,
     list: List,
     inbox: Inbox,
-    /// For the futures and guards, which record themselves under it. The engine never uses it.
+    /// For the futures and guards, which record themselves under it. The engine never reads it.
     pub(crate) resource: Resource,
 }
 
@@ -161,7 +161,7 @@ impl Engine {
     fn added_one(&self, word: Word) {
         if word.overflows() {
             self.word.take_back_one();
-            overflowed();
+            self.overflowed(1);
         } else {
             self.serve(word);
         }
@@ -174,7 +174,7 @@ impl Engine {
             1 => self.add_one(),
             _ => match self.word.add(permits) {
                 Some(word) => self.serve(word),
-                None => overflowed(),
+                None => self.overflowed(permits),
             },
         }
     }
@@ -182,6 +182,7 @@ impl Engine {
     /// Adds as many of `permits` as waiters can use or as fit under `cap`; returns how many.
     pub(crate) fn add_up_to(&self, permits: usize, cap: usize) -> usize {
         let left = Cell::new(permits);
+        let _even_if_a_waker_panics = Finally(|| self.resource.add(permits - left.get()));
         on_unwind(
             || self.add_remaining(&left, cap),
             || self.add_remaining(&left, cap),
@@ -211,14 +212,16 @@ impl Engine {
     pub(crate) fn close(&self) {
         self.serve(self.word.close());
     }
-}
 
-#[cold]
-#[track_caller]
-pub(crate) fn overflowed() {
-    // A second panic would abort. The permits that did not fit are gone either way.
-    assert!(
-        is_unwinding(),
-        "a semaphore cannot hold more than MAX_PERMITS permits"
-    );
+    /// Reports `permits` that did not fit, and are gone.
+    #[cold]
+    #[track_caller]
+    pub(crate) fn overflowed(&self, permits: usize) {
+        self.resource.remove(permits);
+        // A second panic would abort.
+        assert!(
+            is_unwinding(),
+            "a semaphore cannot hold more than MAX_PERMITS permits"
+        );
+    }
 }

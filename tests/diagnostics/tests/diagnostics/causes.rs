@@ -1,11 +1,14 @@
 //! Which cause a report names, and which it must not.
 
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use anysem::{
-    KeyedPool, Limiter, Mutex, Pool, Rate, RateLimiter, RwLock, Semaphore, SharedPool, Spawn,
-    diagnostics,
+    BargingSemaphore, KeyedPool, Limiter, Mutex, PollSemaphore, Pool, Rate, RateLimiter, RwLock,
+    Semaphore, SharedPool, Spawn, diagnostics,
 };
 use anysem_testkit::{Executor, secs};
 
@@ -254,4 +257,78 @@ fn a_sure_fault_comes_before_an_older_doubt() {
     let _held = (held.try_lock(), Task::start(held.lock()));
     let _large = Task::start(small.acquire_many(2));
     assert_causes(&[TOO_LARGE, LOCK_HELD]);
+}
+
+#[test]
+fn a_long_hold_is_a_cause_only_while_no_other_permit_changes_hands() {
+    let _alone = alone();
+    let semaphore = Semaphore::new(2);
+    let (_long, brief) = (semaphore.try_acquire(), semaphore.try_acquire());
+    let mut waiters = [(); 2].map(|()| holding(semaphore.acquire(), endless()));
+    std::thread::sleep(secs(1));
+    assert!(diagnostics::report().has_cause());
+
+    drop(brief);
+    waiters[0].resume();
+    assert!(!diagnostics::report().has_cause(), "{}", report());
+}
+
+#[test]
+fn a_cycle_through_poll_semaphores_is_named() {
+    let _alone = alone();
+    let semaphores = [(); 2].map(|()| PollSemaphore::new(Arc::new(Semaphore::new(1))));
+    let acquire = |index: usize| {
+        let mut semaphore = semaphores[index].clone();
+        poll_fn(move |cx| semaphore.poll_acquire(cx))
+    };
+    let mut tasks = [0, 1].map(|index| holding(acquire(index), acquire(1 - index)));
+    tasks.iter_mut().for_each(Task::resume);
+    assert_causes(&[EACH_OTHER]);
+}
+
+#[test]
+fn a_leaked_wait_goes_with_what_it_waited_for() {
+    let _alone = alone();
+    {
+        let (semaphore, pool) = (Semaphore::new(0), Pool::new(1));
+        pool.pause();
+        std::mem::forget((
+            Task::start(semaphore.acquire()),
+            Task::start(pool.acquire()),
+        ));
+        assert_causes(&[PAUSED, "a semaphore has no permits."]);
+    }
+    assert_eq!(report(), "Nothing is waiting.\n");
+}
+
+#[test]
+fn the_total_is_right_after_an_add_that_panics() {
+    struct Panics;
+    impl Wake for Panics {
+        fn wake(self: Arc<Self>) {
+            panic!("a broken waker");
+        }
+    }
+    fn check<F: Future>(acquire: impl Fn() -> F, add: impl Fn(usize)) {
+        let (mut first, waker) = (Box::pin(acquire()), Waker::from(Arc::new(Panics)));
+        assert!(
+            first
+                .as_mut()
+                .poll(&mut Context::from_waker(&waker))
+                .is_pending()
+        );
+        let _second = Task::start(acquire());
+        assert!(catch_unwind(AssertUnwindSafe(|| add(1))).is_err());
+        assert_shows("1 of 1 in use");
+    }
+    let _alone = alone();
+    let (plain, capped) = (Semaphore::new(0), Semaphore::new(0));
+    let barging = BargingSemaphore::new(0, 16);
+    check(|| plain.acquire(), |n| plain.add_permits(n));
+    check(|| capped.acquire(), |n| _ = capped.add_permits_up_to(n, 9));
+    check(|| barging.acquire(), |n| barging.add_permits(n));
+
+    assert!(catch_unwind(|| plain.add_permits(usize::MAX)).is_err());
+    let _waiter = Task::start(plain.acquire_many(2));
+    assert_shows("0 of 1 in use");
 }

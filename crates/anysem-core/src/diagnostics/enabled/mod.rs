@@ -1,16 +1,11 @@
-//! The hooks of a build with diagnostics, and the report that is made from their records.
+//! The hooks of a build with diagnostics, and their records, from which `anysem` makes its report.
 
-mod cause;
-mod deadlock;
 mod map_trace;
 mod registry;
-mod report;
 mod resource;
-mod snapshot;
-mod text;
 mod trace;
 
 pub use map_trace::MapTrace;
-pub use report::{Report, report};
+pub use registry::{Id, Owner, Record, Site, State, Status, with_records};
 pub use resource::Resource;
 pub use trace::Trace;

@@ -1,6 +1,7 @@
 //! The records of every holder and waiter in the process.
 //!
 //! They are copies and point at no semaphore or future, so `mem::forget` cannot make them dangle.
+#![allow(missing_docs, reason = "only `anysem` reads these")]
 
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
@@ -13,26 +14,29 @@ use std::time::Instant;
 use crate::diagnostics::Kind;
 
 /// A place in the user's source.
-pub(super) type Site = &'static Location<'static>;
+pub type Site = &'static Location<'static>;
 
 /// Names a record. Later records have higher ids.
-pub(super) type Id = u64;
+pub type Id = u64;
 
 /// What is known about a semaphore, lock, pool or limiter.
 #[derive(Debug, Clone)]
-pub(super) struct Status {
-    pub(super) kind: Kind,
-    pub(super) made_at: Site,
+pub struct Status {
+    pub kind: Kind,
+    pub made_at: Site,
     /// The permits that exist, free or not. Negative if more were removed than there were.
-    pub(super) total: isize,
-    pub(super) paused: bool,
-    pub(super) closed: bool,
+    pub total: i128,
+    pub paused: bool,
+    /// Or dropped.
+    pub closed: bool,
+    /// When permits were last taken.
+    pub taken_at: Option<Instant>,
     /// Where the permit that was forgotten last had been taken.
-    pub(super) forgotten_at: Option<Site>,
+    pub forgotten_at: Option<Site>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
+pub enum State {
     Holding,
     Waiting,
     /// Woken for its turn, and not polled since.
@@ -43,7 +47,7 @@ pub(super) enum State {
 
 /// Who took or asked for a permit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Owner {
+pub enum Owner {
     /// The address in the task's waker.
     Task(usize),
     Thread(ThreadId),
@@ -53,19 +57,35 @@ pub(super) enum Owner {
 
 /// One holder or waiter.
 #[derive(Debug, Clone)]
-pub(super) struct Record {
+pub struct Record {
     pub(super) resource: Arc<Mutex<Status>>,
-    pub(super) site: Site,
-    pub(super) weight: usize,
-    pub(super) priority: i8,
-    pub(super) state: State,
+    pub site: Site,
+    pub weight: usize,
+    pub priority: i8,
+    pub state: State,
     /// When it began to hold or to wait.
-    pub(super) since: Instant,
-    pub(super) owner: Owner,
+    pub since: Instant,
+    pub owner: Owner,
     /// The records of the pool or limiter jobs that it is a part of, outermost first.
-    pub(super) inside: Vec<Id>,
+    pub inside: Vec<Id>,
     /// Whether it holds a slot for a job that anysem polls.
-    pub(super) is_job: bool,
+    pub is_job: bool,
+}
+
+impl Record {
+    /// Tells its resource from the others that have records.
+    pub fn resource_address(&self) -> usize {
+        Arc::as_ptr(&self.resource).addr()
+    }
+
+    pub fn resource_status(&self) -> Status {
+        lock(&self.resource).clone()
+    }
+}
+
+/// Shows `look` every record, at one moment. It must not use a semaphore.
+pub fn with_records<R>(look: impl FnOnce(&BTreeMap<Id, Record>) -> R) -> R {
+    look(&registry().records)
 }
 
 pub(super) struct Registry {

@@ -44,17 +44,17 @@ impl Resource {
 
     /// Notes that `permits` more exist.
     pub fn add(&self, permits: usize) {
-        self.update(|status| status.total = status.total.saturating_add_unsigned(permits));
+        self.update(|status| status.total += permits as i128);
     }
 
     /// Notes that `permits` fewer exist.
     pub fn remove(&self, permits: usize) {
-        self.update(|status| status.total = status.total.saturating_sub_unsigned(permits));
+        self.update(|status| status.total -= permits as i128);
     }
 
     /// Notes a new limit.
     pub fn set_total(&self, total: usize) {
-        self.update(|status| status.total = signed(total));
+        self.update(|status| status.total = total as i128);
     }
 
     /// Notes a pause, or its end.
@@ -67,7 +67,7 @@ impl Resource {
         self.update(|status| status.closed = true);
     }
 
-    fn update(&self, change: impl FnOnce(&mut Status)) {
+    pub(super) fn update(&self, change: impl FnOnce(&mut Status)) {
         if let Some(status) = self.status() {
             change(&mut lock(status));
         }
@@ -78,15 +78,21 @@ impl Resource {
         let new = || Status {
             kind: self.kind,
             made_at: self.made_at,
-            total: signed(self.first_total),
+            total: self.first_total as i128,
             paused: false,
             closed: false,
+            taken_at: None,
             forgotten_at: None,
         };
         (self.kind != Kind::Internal).then(|| self.status.get_or_init(|| Arc::new(new().into())))
     }
 }
 
-fn signed(total: usize) -> isize {
-    total.try_into().unwrap_or(isize::MAX)
+/// The record of a wait that was leaked outlives the resource.
+impl Drop for Resource {
+    fn drop(&mut self) {
+        if let Some(status) = self.status.get() {
+            lock(status).closed = true;
+        }
+    }
 }

@@ -68,6 +68,9 @@ impl Trace {
     /// Records a holder: the task of `waker`, or else this thread.
     pub fn holding(&mut self, resource: &Resource, weight: usize, waker: Option<&Waker>) {
         self.record(resource, State::Holding, weight, 0, waker);
+        if weight > 0 {
+            resource.update(|status| status.taken_at = Some(Instant::now()));
+        }
     }
 
     fn record(
@@ -133,7 +136,7 @@ impl Trace {
     pub fn forget(&mut self) {
         if let Some(record) = self.remove() {
             let mut status = lock(&record.resource);
-            status.total = status.total.saturating_sub_unsigned(record.weight);
+            status.total -= record.weight as i128;
             status.forgotten_at = Some(record.site);
         }
     }

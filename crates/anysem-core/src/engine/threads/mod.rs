@@ -13,7 +13,7 @@ pub(super) use inbox::Inbox;
 
 use super::list::Held;
 use super::word::{EnqueueResult, QUEUED, Word};
-use super::{Engine, State, Waiter, WakeHandle, overflowed};
+use super::{Engine, State, Waiter, WakeHandle};
 use crate::unwind::{Finally, on_unwind};
 use inbox::{Node, NodeStack, UpdateRequest};
 
@@ -244,11 +244,12 @@ impl<'a> Owner<'a> {
 
     #[cold]
     fn add_and_leave(mut self, permits: usize) {
-        let added = self.engine.word.add(permits);
+        let engine = self.engine;
+        let added = engine.word.add(permits);
         self.word = added.unwrap_or(self.word);
         self.leave();
         if added.is_none() {
-            overflowed();
+            engine.overflowed(permits);
         }
     }
 

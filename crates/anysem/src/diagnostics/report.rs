@@ -13,7 +13,6 @@ use super::{cause, text};
 /// # Example: print the report of a stuck program
 ///
 /// ```
-/// # use anysem_core as anysem;
 /// use std::{thread, time::Duration};
 ///
 /// thread::spawn(|| {
@@ -42,7 +41,6 @@ pub fn report() -> Report {
 /// # Example: allow for jobs that take half a minute
 ///
 /// ```
-/// # use anysem_core as anysem;
 /// let report = anysem::diagnostics::report().stuck_after(std::time::Duration::from_secs(60));
 /// assert_eq!(report.to_string(), "Nothing is waiting.\n");
 /// ```
@@ -61,7 +59,8 @@ impl Report {
         self
     }
 
-    /// Whether the report names a likely cause. It names none while permits change hands.
+    /// Whether the report names a likely cause. A permit that is held for long is none while the
+    /// others change hands.
     pub fn has_cause(&self) -> bool {
         !cause::find(&self.snapshot, self.min_age).is_empty()
     }

@@ -6,11 +6,11 @@ use alloc::vec::Vec;
 use core::fmt::{self, Formatter};
 use std::collections::HashMap;
 
+use anysem_core::diagnostics::{Kind, Owner, Site};
+
 use super::cause::Cause;
 use super::deadlock::Edge;
-use super::registry::{Owner, Site};
 use super::snapshot::{Entry, Queue, Snapshot};
-use crate::diagnostics::Kind;
 
 /// How many rows with the same state and line, or steps of a deadlock, are shown without `{:#}`.
 const ROWS: usize = 10;
@@ -69,16 +69,18 @@ impl Text<'_> {
                 "Call `resume`.",
             ),
             Cause::HeldLong { holder, wait } => (
-                match self.queue(holder).is_lock() {
-                    true => "a lock has been held for long.",
-                    false => "a permit has been held for long.",
+                if self.queue(holder).is_lock() {
+                    "a lock has been held for long."
+                } else {
+                    "a permit has been held for long."
                 },
                 holder,
                 format!("has held it for {}", age(holder)),
                 wait,
-                match holder.is_job {
-                    true => "That job is slow or stuck, or is in a stream that nobody polls.",
-                    false => "Its guard is stored or leaked, or its holder is slow or stuck.",
+                if holder.is_job {
+                    "That job is slow or stuck, or is in a stream that nobody polls."
+                } else {
+                    "Its guard is stored or leaked, or its holder is slow or stuck."
                 },
             ),
             Cause::Empty(waiter) => (

@@ -1,14 +1,13 @@
 //! A copy of the records at one moment, sorted by resource.
 
-use alloc::sync::Arc;
+use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 use core::time::Duration;
 use std::collections::HashMap;
 use std::time::Instant;
 
-use super::registry::{Id, Owner, Record, Site, State, Status, lock, registry};
-use crate::diagnostics::Kind;
+use anysem_core::diagnostics::{Id, Kind, Owner, Record, Site, State, Status, with_records};
 
 /// A holder or waiter.
 #[derive(Debug, Clone)]
@@ -29,6 +28,8 @@ pub(super) struct Entry {
 #[derive(Debug, Clone)]
 pub(super) struct Queue {
     pub(super) status: Status,
+    /// How long it is since anyone took a permit.
+    pub(super) stalled_for: Duration,
     /// Oldest first.
     pub(super) holders: Vec<Entry>,
     /// Oldest first.
@@ -40,7 +41,7 @@ pub(super) struct Queue {
 impl Queue {
     /// The permits that exist.
     pub(super) fn total(&self) -> usize {
-        self.status.total.try_into().unwrap_or(0)
+        self.status.total.max(0).try_into().unwrap_or(usize::MAX)
     }
 
     pub(super) fn in_use(&self) -> usize {
@@ -71,24 +72,7 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     pub(super) fn take() -> Self {
-        let registry = registry();
-        let now = Instant::now();
-        let mut snapshot = Self::default();
-        let mut indices = HashMap::new();
-        let waiting = (registry.records.values()).filter(|it| it.state != State::Holding);
-        for Record { resource, .. } in waiting {
-            indices.entry(Arc::as_ptr(resource)).or_insert_with(|| {
-                let status = lock(resource).clone();
-                (!status.closed).then(|| snapshot.add_queue(status))
-            });
-        }
-        for (&id, record) in &registry.records {
-            if let Some(&Some(queue)) = indices.get(&Arc::as_ptr(&record.resource)) {
-                snapshot.add_entry(id, queue, record, now);
-            }
-        }
-        drop(registry);
-
+        let mut snapshot = with_records(Self::of);
         for queue in &mut snapshot.queues {
             queue.holders.sort_by_key(|it| Reverse(it.age));
             queue.granted.sort_by_key(|it| Reverse(it.age));
@@ -97,8 +81,27 @@ impl Snapshot {
         snapshot
     }
 
-    fn add_queue(&mut self, status: Status) -> usize {
+    fn of(records: &BTreeMap<Id, Record>) -> Self {
+        let now = Instant::now();
+        let mut snapshot = Self::default();
+        let mut indices = HashMap::new();
+        for waiter in records.values().filter(|it| it.state != State::Holding) {
+            indices.entry(waiter.resource_address()).or_insert_with(|| {
+                let status = waiter.resource_status();
+                (!status.closed).then(|| snapshot.add_queue(status, now))
+            });
+        }
+        for (&id, record) in records {
+            if let Some(&Some(queue)) = indices.get(&record.resource_address()) {
+                snapshot.add_entry(id, queue, record, now);
+            }
+        }
+        snapshot
+    }
+
+    fn add_queue(&mut self, status: Status, now: Instant) -> usize {
         self.queues.push(Queue {
+            stalled_for: status.taken_at.map_or(Duration::MAX, |at| now - at),
             status,
             holders: Vec::new(),
             granted: Vec::new(),

@@ -9,5 +9,10 @@
 //! In such a build every acquire allocates, reads the clock and takes a lock that the whole process
 //! shares. So it is slower, and must not be used from a signal handler.
 
-#[doc(inline)]
-pub use anysem_core::diagnostics::{Report, report};
+mod cause;
+mod deadlock;
+mod report;
+mod snapshot;
+mod text;
+
+pub use report::{Report, report};

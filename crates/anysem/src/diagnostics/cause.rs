@@ -88,5 +88,7 @@ fn cause_of<'a>(queue: &'a Queue, waits: &Waits<'a>, min_age: Duration) -> Optio
             _ => old_waiter.map(|_| Cause::TooLarge(head)),
         };
     }
-    old_holders.next().map(held_long)
+    // A slow holder is in nobody's way while the other permits change hands.
+    let is_stalled = queue.stalled_for >= min_age;
+    old_holders.next().filter(|_| is_stalled).map(held_long)
 }
