@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use futures_util::future::{join, select};
 
+use crate::connection::Purpose;
 use crate::error::Error;
 use crate::events;
 use crate::lease_table::LeaseTable;
-use crate::resource::{Operation, Resource};
+use crate::protocol::Operation;
+use crate::resource::Resource;
 use crate::runtime::OnDrop;
 
 /// The most requests in one call, since a script holds up the whole server while it runs.
@@ -17,9 +19,10 @@ const BATCH: usize = 256;
 
 /// The task ends when the release queue is closed and empty.
 pub(crate) fn spawn(resource: &Arc<Resource>) {
-    let (connection, table) = (resource.connection(), resource.table.clone());
+    let (connection, table) = (&resource.connection, resource.table.clone());
     let first_renewal = connection.runtime().now() + connection.timing().renewal_interval();
     table.renewal.set_by(first_renewal);
+    table.set_member(true);
     let if_dropped = OnDrop::new(move || abandon(&table));
     let resource = resource.clone();
     connection.runtime().spawn_detached(Box::pin(async move {
@@ -31,16 +34,17 @@ pub(crate) fn spawn(resource: &Arc<Resource>) {
 
 /// Tells the users of a name that nothing will be renewed any more.
 fn abandon(table: &LeaseTable) {
-    let error = Error::runtime_gone(&format!("{:?}", table.name));
+    let error = Error::runtime_gone(&table.name);
     let _ = table.closed.set(error.clone());
     table.renewal_failed(&error.to_string());
     table.fail_waiters(&error);
+    table.set_member(false);
     table.releases.abandon(error);
 }
 
 /// A release that fails is tried again until the lease would have ended by itself.
 async fn release_dropped(resource: &Resource) {
-    let (connection, table) = (resource.connection(), &resource.table);
+    let (connection, table) = (&resource.connection, &resource.table);
     while let Some(batch) = table.releases.peek(BATCH).await {
         let release = resource.call(Operation::Leave(&batch), connection.deadline());
         match release.await {
@@ -58,12 +62,12 @@ async fn release_dropped(resource: &Resource) {
 }
 
 async fn recheck_when_due(resource: &Resource) {
-    let (connection, table) = (resource.connection(), &resource.table);
+    let (connection, table) = (&resource.connection, &resource.table);
     loop {
         table.recheck.rings(connection.runtime()).await;
-        let check = resource.call(Operation::CHECK, connection.deadline());
+        let check = resource.call(Operation::Check, connection.deadline());
         if check.await.is_err() {
-            // A renewal does the same work, keeps trying, and tells the waiters if it must.
+            // A renewal does the same work, and keeps trying.
             table.renewal.set_by(connection.runtime().now());
         }
     }
@@ -71,46 +75,40 @@ async fn recheck_when_due(resource: &Resource) {
 
 /// A renewal also finds any grant whose wake-up was lost, and keeps an idle name's setting alive.
 async fn renew_regularly(resource: &Resource) {
-    let (connection, table) = (resource.connection(), &resource.table);
+    let (connection, table) = (&resource.connection, &resource.table);
     let (runtime, timing) = (connection.runtime(), connection.timing());
     loop {
         table.renewal.rings(runtime).await;
         table
             .renewal
             .set_by(runtime.now() + timing.renewal_interval());
-        // Waiters fail after the timeout, like any call. Holders go on while their leases last.
-        let deadline = connection.deadline();
-        while let Err(error) = renew(resource).await {
-            if runtime.now() >= deadline {
-                table.fail_waiters(&error);
-            }
-            runtime.sleep(timing.retry_pause()).await;
-            if table.renewals().is_empty() {
-                // No lease is at stake, but a server that comes back should soon get the setting.
-                table.renewal.set_by(connection.deadline());
-                break;
-            }
+        // Holders and waiters go on for as long as their leases last.
+        while renew(resource).await.is_err() {
+            let is_idle = table.claims().is_empty();
+            let pause = if is_idle {
+                timing.silence_limit()
+            } else {
+                timing.retry_pause()
+            };
+            runtime.sleep(pause).await;
         }
     }
 }
 
 async fn renew(resource: &Resource) -> Result<(), Error> {
-    let (connection, table) = (resource.connection(), &resource.table);
-    let renewals = table.renewals();
-    if renewals.is_empty() {
-        resource
-            .call(Operation::CHECK, connection.deadline())
+    let table = &resource.table;
+    let (era, claims) = (table.era(), table.claims());
+    let mut rest = &claims[..];
+    loop {
+        let (batch, after) = rest.split_at(rest.len().min(BATCH));
+        let checks_in = after.is_empty() && table.is_member();
+        // A new era has set the alarm for another renewal.
+        let is_current = resource
+            .renew(Purpose::Calls, era, batch, checks_in)
             .await?;
-    }
-    for batch in renewals.chunks(BATCH) {
-        let requests: Vec<u64> = batch.iter().map(|renewal| renewal.request).collect();
-        let trusted_until = connection.runtime().now() + connection.timing().trusted_lease();
-        let report = |cause: &str| table.renewal_failed(cause);
-        let call =
-            resource.call_reporting(Operation::Renew(&requests), connection.deadline(), &report);
-        for (renewal, status) in batch.iter().zip(call.await?.statuses) {
-            table.renewed(renewal, status, trusted_until);
+        if after.is_empty() || !is_current {
+            return Ok(());
         }
+        rest = after;
     }
-    Ok(())
 }

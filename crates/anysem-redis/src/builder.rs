@@ -8,10 +8,9 @@ use anysem::{Spawn, Timer};
 use redis::{AsyncConnectionConfig, ConnectionInfo, RedisResult};
 
 use crate::client::Client;
-use crate::connection::{Connection, Dialer, Target, describe};
+use crate::connection::{Connection, Context, Settings, Target, describe};
 use crate::error::{Error, ErrorKind};
 use crate::layout;
-use crate::resource::Session;
 use crate::timing::Timing;
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
@@ -40,9 +39,10 @@ const LONGEST_LEASE: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Clone)]
 #[must_use]
 pub struct Builder {
-    dialer: Dialer,
-    key_prefix: String,
-    replicas: u32,
+    settings: Settings,
+    /// Unset, they depend on how long the servers take to fail over.
+    lease: Option<Duration>,
+    timeout: Option<Duration>,
 }
 
 impl Client {
@@ -53,38 +53,38 @@ impl Client {
         R: Timer<Sleep: Send + 'static> + Spawn + Send + Sync + 'static,
     {
         Builder {
-            dialer: Dialer {
+            settings: Settings {
                 runtime: Arc::new(runtime),
-                timing: Timing {
-                    lease: Duration::from_secs(10),
-                    timeout: Duration::from_secs(5),
-                },
+                key_prefix: String::new(),
+                replicas: 0,
                 info_hook: Arc::new(Ok),
                 config: AsyncConnectionConfig::new(),
             },
-            key_prefix: String::new(),
-            replicas: 0,
+            lease: None,
+            timeout: None,
         }
     }
 }
 
 impl Builder {
     /// How long a permit or a place in the queue outlives a process that died: from 100 ms to a
-    /// day, 10 s by default.
+    /// day. By default it is 10 s, or 60 s on a Cluster and 90 s under Sentinel, to outlast a
+    /// failover at their default timings.
     ///
-    /// Leases are renewed three times in this span. Choose one several times longer than the
-    /// longest pause of your process or network, and than it takes to connect or to fail over.
+    /// Leases are renewed three times in this span. Choose one at least twice as long as the
+    /// longest pause of your process or network, and as it takes to connect or to fail over.
     pub fn lease(mut self, lease: Duration) -> Self {
-        self.dialer.timing.lease = lease;
+        self.lease = Some(lease);
         self
     }
 
-    /// How long a call keeps trying to reach the server before it fails: 5 s by default.
+    /// How long a call keeps trying to reach the server before it fails. By default it is 5 s, or
+    /// 30 s on a Cluster and 45 s under Sentinel.
     ///
-    /// It does not limit the wait for a permit. A connection that is silent for half this long,
-    /// or for a third of the lease, is replaced and the call is sent again.
+    /// It does not limit the wait for a permit. A connection that is silent for half this long
+    /// (2.5 s by default) or for a third of the lease is replaced, and the call is sent again.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.dialer.timing.timeout = timeout;
+        self.timeout = Some(timeout);
         self
     }
 
@@ -105,7 +105,7 @@ impl Builder {
     /// }
     /// ```
     pub fn key_prefix(mut self, prefix: impl Into<String>) -> Self {
-        self.key_prefix = prefix.into();
+        self.settings.key_prefix = prefix.into();
         self
     }
 
@@ -115,9 +115,10 @@ impl Builder {
     /// makes a lost grant less likely and does not rule it out: a replica that did not confirm may
     /// be the one that is promoted. Renewals, releases and changes of a limit are not confirmed.
     ///
-    /// Each acquire takes two more round trips, on a second connection. If too few replicas answer
-    /// within the [timeout](Self::timeout), it fails as [`Unconfirmed`](ErrorKind::Unconfirmed).
-    /// Its permits are then returned, but a rate's tokens stay spent.
+    /// Each acquire takes two more round trips, on a second connection, and shares them with the
+    /// acquires beside it. If too few replicas answer within the [timeout](Self::timeout), it fails
+    /// as [`Unconfirmed`](ErrorKind::Unconfirmed). Its permits are then returned, but a rate's
+    /// tokens stay spent.
     ///
     /// # Examples
     ///
@@ -132,7 +133,7 @@ impl Builder {
     /// }
     /// ```
     pub fn wait_for_replicas(mut self, count: u32) -> Self {
-        self.replicas = count;
+        self.settings.replicas = count;
         self
     }
 
@@ -170,7 +171,7 @@ impl Builder {
     where
         F: Fn(ConnectionInfo) -> RedisResult<ConnectionInfo> + Send + Sync + 'static,
     {
-        self.dialer.info_hook = Arc::new(adjust);
+        self.settings.info_hook = Arc::new(adjust);
         self
     }
 
@@ -199,7 +200,7 @@ impl Builder {
     /// }
     /// ```
     pub fn connection_config(mut self, config: AsyncConnectionConfig) -> Self {
-        self.dialer.config = config;
+        self.settings.config = config;
         self
     }
 
@@ -207,8 +208,10 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// - [`InvalidInput`](ErrorKind::InvalidInput) for a bad URL, lease, timeout or prefix.
-    /// - [`Rejected`](ErrorKind::Rejected) for a wrong password, or a Redis older than 6.2.
+    /// - [`InvalidInput`](ErrorKind::InvalidInput) for a bad URL, lease, timeout or prefix, or a
+    ///   runtime whose feature is off.
+    /// - [`Rejected`](ErrorKind::Rejected) for a wrong password, a missing permission, a Redis
+    ///   older than 6.2, or a server that may evict keys.
     /// - [`Unreachable`](ErrorKind::Unreachable) once the timeout has passed.
     ///
     /// # Examples
@@ -252,8 +255,7 @@ impl Builder {
     }
 
     /// Connects to the primary that the Sentinels at `sentinel_urls` name, and follows it when it
-    /// fails over. A background task asks them ten times in a lease, but at most ten times and at
-    /// least once a second.
+    /// fails over. A background task listens to their events, and asks them ten times in a lease.
     ///
     /// `primary` is the primary's URL, with the name that the Sentinels know it by in place of its
     /// host and port.
@@ -288,7 +290,9 @@ impl Builder {
 
     async fn connect_to(self, target: RedisResult<Target>) -> Result<Client, Error> {
         let invalid = |message: String| Error::new(ErrorKind::InvalidInput, message);
-        let Timing { lease, timeout } = self.dialer.timing;
+        let target = target.map_err(|error| invalid(format!("bad URL: {}", describe(&error))))?;
+        let timing = target.default_timing().with(self.lease, self.timeout);
+        let Timing { lease, timeout, .. } = timing;
         if !(SHORTEST_LEASE..=LONGEST_LEASE).contains(&lease) {
             let range = format!("from {SHORTEST_LEASE:?} to {LONGEST_LEASE:?}");
             return Err(invalid(format!("the lease must be {range}, not {lease:?}")));
@@ -296,23 +300,20 @@ impl Builder {
         if timeout.is_zero() {
             return Err(invalid("the timeout must be above zero".into()));
         }
-        layout::check_prefix(&self.key_prefix)?;
-        let target = target.map_err(|error| invalid(format!("bad URL: {}", describe(&error))))?;
-        let session = Arc::new(Session {
-            connection: Connection::open(target, self.dialer, &self.key_prefix).await?,
-            key_prefix: self.key_prefix,
-            replicas: self.replicas,
-        });
-        Ok(Client { session })
+        layout::check_prefix(&self.settings.key_prefix)?;
+        let context = Context::new(self.settings, timing);
+        let connection = Arc::new(Connection::open(target, context).await?);
+        Ok(Client { connection })
     }
 }
 
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder")
-            .field("timing", &self.dialer.timing)
-            .field("key_prefix", &self.key_prefix)
-            .field("replicas", &self.replicas)
+            .field("lease", &self.lease)
+            .field("timeout", &self.timeout)
+            .field("key_prefix", &self.settings.key_prefix)
+            .field("replicas", &self.settings.replicas)
             .finish_non_exhaustive()
     }
 }

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use anysem::Rate;
 use futures_util::future::join_all;
 
+use crate::connection::Connection;
 use crate::error::{Error, ErrorKind};
 use crate::handle::Handle;
 use crate::layout::{self, Script, encode_limit, encode_rate};
+use crate::protocol::Operation;
 use crate::rate::RateLimiter;
-use crate::resource::{Operation, Resource, Session};
+use crate::resource::Resource;
 use crate::semaphore::Semaphore;
 
 /// A connection to one server, to a Cluster or to a primary under Sentinel. It reconnects by
@@ -34,7 +36,7 @@ use crate::semaphore::Semaphore;
 /// ```
 #[derive(Clone)]
 pub struct Client {
-    pub(crate) session: Arc<Session>,
+    pub(crate) connection: Arc<Connection>,
 }
 
 impl Client {
@@ -62,7 +64,7 @@ impl Client {
     /// ```
     pub async fn semaphore(&self, name: &str, limit: usize) -> Result<Semaphore, Error> {
         let setting = encode_limit(limit)?;
-        let handle = self.open(&layout::SEMAPHORE, name, setting).await?;
+        let handle = self.open(&layout::SEMAPHORE, name, setting, false).await?;
         Ok(Semaphore { handle })
     }
 
@@ -92,7 +94,7 @@ impl Client {
         limit_if_new: usize,
     ) -> Result<Semaphore, Error> {
         let setting = encode_limit(limit_if_new)?;
-        let handle = self.adopt(&layout::SEMAPHORE, name, setting).await?;
+        let handle = self.open(&layout::SEMAPHORE, name, setting, true).await?;
         Ok(Semaphore { handle })
     }
 
@@ -118,7 +120,8 @@ impl Client {
     /// }
     /// ```
     pub async fn rate_limiter(&self, name: &str, rate: Rate) -> Result<RateLimiter, Error> {
-        let handle = self.open(&layout::RATE, name, encode_rate(rate)).await?;
+        let setting = encode_rate(rate);
+        let handle = self.open(&layout::RATE, name, setting, false).await?;
         Ok(RateLimiter { handle })
     }
 
@@ -147,7 +150,7 @@ impl Client {
         rate_if_new: Rate,
     ) -> Result<RateLimiter, Error> {
         let setting = encode_rate(rate_if_new);
-        let handle = self.adopt(&layout::RATE, name, setting).await?;
+        let handle = self.open(&layout::RATE, name, setting, true).await?;
         Ok(RateLimiter { handle })
     }
 
@@ -181,7 +184,7 @@ impl Client {
     /// }
     /// ```
     pub async fn shutdown(&self) -> Result<(), Error> {
-        let connection = &self.session.connection;
+        let connection = &self.connection;
         // In this order: an acquire under way either sees the error, or is in a table by now and is
         // superseded by its own release.
         let closed = Error::new(ErrorKind::Closed, "the client was shut down");
@@ -191,52 +194,46 @@ impl Client {
 
         let message = "the lease was lost: the client was shut down";
         let revoked = Error::new(ErrorKind::LeaseRevoked, message);
-        let lease_end = connection.runtime().now() + connection.timing().lease;
+        let lease_end = connection.lease_end();
         for table in &tables {
             table.revoke_all(&revoked, lease_end);
-            table.releases.close();
+            table.close(lease_end);
         }
         let outcomes = join_all(tables.iter().map(|table| table.releases.flush())).await;
         connection.close();
         outcomes.into_iter().collect()
     }
 
+    /// One that `adopts` takes whatever setting it finds.
     async fn open(
         &self,
         script: &'static Script,
         name: &str,
         setting: String,
+        adopts: bool,
     ) -> Result<Arc<Handle>, Error> {
-        let resource = Resource::new(self.session.clone(), script, name, setting.clone())?;
-        let deadline = resource.connection().deadline();
-        let stored = resource.call(Operation::Open, deadline).await?.setting;
-        if stored != setting {
-            let (stored, wanted) = ((script.describe)(&stored), (script.describe)(&setting));
-            let message = format!("{name:?} is in use with {stored}, but was opened with {wanted}");
-            return Err(Error::new(ErrorKind::Mismatch, message));
+        let resource = Resource::new(self.connection.clone(), script, name, &setting)?;
+        let deadline = self.connection.deadline();
+        match resource.call(Operation::Open { adopts }, deadline).await {
+            Ok(_) => Ok(Handle::start(resource)),
+            // So far, its message is only the stored setting.
+            Err(error) if error.kind() == ErrorKind::Mismatch => {
+                let [stored, wanted] = [&*error.to_string(), &setting].map(script.describe);
+                let message =
+                    format!("{name:?} is in use with {stored}, but was opened with {wanted}");
+                Err(Error::new(ErrorKind::Mismatch, message))
+            }
+            Err(error) => Err(error),
         }
-        Ok(Handle::start(resource))
-    }
-
-    async fn adopt(
-        &self,
-        script: &'static Script,
-        name: &str,
-        setting: String,
-    ) -> Result<Arc<Handle>, Error> {
-        let resource = Resource::new(self.session.clone(), script, name, setting)?;
-        let deadline = resource.connection().deadline();
-        resource.call(Operation::CHECK, deadline).await?;
-        Ok(Handle::start(resource))
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client")
-            .field("address", &self.session.connection.address)
-            .field("timing", &self.session.connection.timing())
-            .field("key_prefix", &self.session.key_prefix)
+            .field("address", &self.connection.address)
+            .field("timing", &self.connection.timing())
+            .field("key_prefix", &self.connection.context.settings.key_prefix)
             .finish_non_exhaustive()
     }
 }

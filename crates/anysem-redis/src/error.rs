@@ -51,7 +51,7 @@ pub enum ErrorKind {
     /// The server gave no usable answer within the [timeout](crate::Builder::timeout).
     Unreachable,
     /// The server refused the call: a wrong password, a missing permission, no memory left. Or the
-    /// server is too old.
+    /// server is too old, or may evict keys.
     Rejected,
     /// The name is in use with another limit or rate.
     Mismatch,
@@ -64,7 +64,7 @@ pub enum ErrorKind {
     /// The lease was not renewed in time, because the server was out of reach, it refused writes,
     /// or this process was paused. The message says which.
     LeaseExpired,
-    /// The server no longer has the lease, as after a restart, a flush or a failover. Or
+    /// The server lost the lease, and it was too late to put it back. Or
     /// [`Client::shutdown`](crate::Client::shutdown) has returned it.
     LeaseRevoked,
     /// The client was [shut down](crate::Client::shutdown), or the runtime on which the name was
@@ -92,8 +92,8 @@ impl Error {
         Self::new(ErrorKind::LeaseRevoked, message)
     }
 
-    pub(crate) fn runtime_gone(what: &str) -> Self {
-        let message = format!("the runtime that opened {what} has shut down: open it again");
+    pub(crate) fn runtime_gone(name: &str) -> Self {
+        let message = format!("the runtime that opened {name:?} has shut down: open it again");
         Self::new(ErrorKind::Closed, message)
     }
 

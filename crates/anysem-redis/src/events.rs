@@ -22,6 +22,10 @@ pub(crate) fn primary_changed(service: &str, address: &dyn Display) {
     event!(info, service, %address, "primary changed");
 }
 
+pub(crate) fn state_lost(name: &str) {
+    event!(warn, name, "state lost or moved");
+}
+
 pub(crate) fn renewal_failed(name: &str, cause: &str) {
     event!(warn, name, cause, "renewal failed");
 }

@@ -17,15 +17,20 @@ pub(crate) struct Script {
     /// The error for a request that can never fit.
     pub(crate) too_large: ErrorKind,
     key_suffixes: &'static [&'static str],
+    /// How many of the keys, from the first, are enough to renew and release when nobody waits.
+    pub(crate) holder_keys: usize,
 }
 
 macro_rules! script {
-    ($policy:literal, $key_suffixes:expr, $describe:expr, $too_large:expr) => {
+    ($policy:literal, $key_suffixes:expr, $holder_keys:expr, $describe:expr, $too_large:expr) => {
         LazyLock::new(|| {
             let source = concat!(
                 include_str!("scripts/prelude.lua"),
                 include_str!($policy),
+                include_str!("scripts/leases.lua"),
+                include_str!("scripts/recovery.lua"),
                 include_str!("scripts/queue.lua"),
+                include_str!("scripts/reply.lua"),
             );
             Script {
                 source,
@@ -33,6 +38,7 @@ macro_rules! script {
                 describe: $describe,
                 too_large: $too_large,
                 key_suffixes: $key_suffixes,
+                holder_keys: $holder_keys,
             }
         })
     };
@@ -41,6 +47,7 @@ macro_rules! script {
 pub(crate) static SEMAPHORE: LazyLock<Script> = script!(
     "scripts/semaphore.lua",
     &["sem", "sem:leases", "sem:queue"],
+    2,
     |limit| format!("a limit of {limit}"),
     ErrorKind::TooHeavy
 );
@@ -48,12 +55,15 @@ pub(crate) static SEMAPHORE: LazyLock<Script> = script!(
 pub(crate) static RATE: LazyLock<Script> = script!(
     "scripts/rate.lua",
     &["rate", "rate:leases", "rate:queue", "rate:log"],
+    4,
     describe_rate,
     ErrorKind::TooCostly
 );
 
 /// The code of the scripts' error for keys of another layout version.
 pub(crate) const UNKNOWN_LAYOUT: &str = "ANYSEMLAYOUT";
+/// The code of their error for a name that has another setting, which follows it.
+pub(crate) const MISMATCH: &str = "ANYSEMMISMATCH";
 /// The code of their error for a call that a later one from the same client has overtaken.
 pub(crate) const SUPERSEDED: &str = "ANYSEMSUPERSEDED";
 
@@ -67,7 +77,7 @@ pub(crate) fn check_prefix(prefix: &str) -> Result<(), Error> {
 }
 
 /// The part of a name's keys that decides their hash slot.
-pub(crate) fn hash_tag(name: &str) -> Result<String, Error> {
+fn hash_tag(name: &str) -> Result<String, Error> {
     // A Cluster ignores an empty hash tag, and ends a tag at the first closing brace.
     if name.is_empty() {
         return Err(Error::new(ErrorKind::InvalidInput, "the name is empty"));
@@ -77,9 +87,10 @@ pub(crate) fn hash_tag(name: &str) -> Result<String, Error> {
 }
 
 impl Script {
-    pub(crate) fn keys(&self, prefix: &str, hash_tag: &str) -> Vec<String> {
+    pub(crate) fn keys(&self, prefix: &str, name: &str) -> Result<Vec<String>, Error> {
+        let hash_tag = hash_tag(name)?;
         let key = |suffix| format!("{prefix}anysem:{{{hash_tag}}}:{suffix}");
-        self.key_suffixes.iter().map(key).collect()
+        Ok(self.key_suffixes.iter().map(key).collect())
     }
 }
 
@@ -155,8 +166,10 @@ pub(crate) struct WakeUp {
     pub(crate) resource: u64,
     pub(crate) request: u64,
     pub(crate) status: Status,
-    /// How long until a queued request can be served.
+    /// With `Queued`, how long until the client should call again.
     pub(crate) wait: Duration,
+    /// The scripts of earlier releases give none.
+    pub(crate) era: Option<u64>,
 }
 
 impl WakeUp {
@@ -169,6 +182,7 @@ impl WakeUp {
             request: request.parse().ok()?,
             status: Status::parse(words.next()?)?,
             wait: Duration::from_micros(words.next()?.parse().ok()?),
+            era: words.next().and_then(|era| era.parse().ok()),
         })
     }
 }

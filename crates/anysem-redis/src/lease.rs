@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::handle::Handle;
 use crate::layout::Status;
 use crate::lease_table::{LeaseState, Phase};
-use crate::resource::Operation;
+use crate::protocol::Operation;
 use crate::runtime::Runtime;
 
 pub(crate) struct Lease {
@@ -23,7 +23,7 @@ impl Lease {
     /// Gives the granted lease and its token.
     pub(crate) async fn acquire(handle: &Arc<Handle>, weight: u32) -> Result<(Self, u64), Error> {
         loop {
-            let deadline = handle.resource.connection().deadline();
+            let deadline = handle.resource.connection.deadline();
             let Some(lease) = Self::enter(handle, weight, true, deadline).await? else {
                 continue;
             };
@@ -56,16 +56,13 @@ impl Lease {
         deadline: Duration,
     ) -> Result<Option<Self>, Error> {
         let (resource, table) = (&handle.resource, &handle.resource.table);
-        let (runtime, timing) = (
-            resource.connection().runtime(),
-            resource.connection().timing(),
-        );
+        let (runtime, timing) = (resource.connection.runtime(), resource.connection.timing());
         loop {
             let (request, sent) = (resource.next_request(), runtime.now());
             let lease = Self {
                 handle: handle.clone(),
                 request,
-                state: table.add(request, sent + timing.trusted_lease()),
+                state: table.add(request, weight, sent + timing.trusted_lease()),
                 may_be_on_server: true,
             };
             let operation = Operation::Enter {
@@ -74,7 +71,7 @@ impl Lease {
                 may_wait,
             };
             let reply = resource.call(operation, deadline).await?;
-            match reply.status() {
+            let is_current = match reply.status() {
                 Status::Gone => {
                     lease.discard();
                     return Ok(None);
@@ -86,11 +83,11 @@ impl Lease {
                         format!("asked {name:?} for {weight}, but it gives at most {most} at once");
                     return Err(Error::new(resource.script.too_large, message));
                 }
-                status => table.apply(request, status),
-            }
+                status => table.entered(request, status, reply.era, reply.last_token),
+            };
             table.renewal.set_by(sent + timing.renewal_interval());
-            // An outage may have used up the lease before the answer came.
-            if lease.loss().is_none() {
+            // An outage may have used up the lease before the answer came, or lost the request.
+            if is_current && lease.loss().is_none() {
                 return Ok(Some(lease));
             }
             drop(lease);
@@ -104,7 +101,7 @@ impl Lease {
     }
 
     fn runtime(&self) -> &(dyn Runtime + 'static) {
-        self.handle.resource.connection().runtime()
+        self.handle.resource.connection.runtime()
     }
 
     pub(crate) fn loss(&self) -> Option<Error> {
@@ -122,13 +119,11 @@ impl Lease {
             Phase::Sent | Phase::Queued | Phase::Releasing => None,
         });
         let (token, resource) = (outcome.await?, &self.handle.resource);
-        if resource.session.replicas == 0 {
+        if resource.connection.context.settings.replicas == 0 {
             return Ok(token);
         }
         // Boxed, so that the acquires of other clients do not carry its size.
-        if Box::pin(resource.confirm(self.request)).await? != (Status::Granted { token }) {
-            return Err(Error::lease_revoked());
-        }
+        Box::pin(resource.confirm(self.request)).await?;
         self.loss().map_or(Ok(token), Err)
     }
 
@@ -167,7 +162,7 @@ impl Lease {
         // From here on, a renewal that finds the request gone does not mean that it was lost.
         resource.table.start_release(self.request);
         let leave = Operation::Leave(std::slice::from_ref(&self.request));
-        let reply = resource.call(leave, resource.connection().deadline()).await;
+        let reply = resource.call(leave, resource.connection.deadline()).await;
         let outcome = reply.and_then(|reply| match reply.status() {
             Status::Granted { .. } => Ok(()),
             Status::Gone if reply.is_repeat => Ok(()),
@@ -185,7 +180,7 @@ impl Drop for Lease {
         let resource = &self.handle.resource;
         // Queued first, so that a shutdown finds the request in one place or the other.
         if self.may_be_on_server {
-            let lease_end = self.runtime().now() + resource.connection().timing().lease;
+            let lease_end = resource.connection.lease_end();
             resource.table.releases.push(self.request, lease_end);
         }
         resource.table.remove(self.request);

@@ -6,8 +6,12 @@
 //! ```
 //!
 //! Replies and wake-ups are handled by different tasks, in any order, so a lease never moves left.
+//!
+//! When the server has lost the state, a new era begins and this process claims what it has. From
+//! then on, what was said in an earlier era is ignored: it could be a grant that nobody claimed.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -20,6 +24,9 @@ use crate::events;
 use crate::layout::Status;
 use crate::release_queue::ReleaseQueue;
 use crate::runtime::Runtime;
+
+/// The request that stands for the opened name itself. It has no weight, and is not in the table.
+pub(crate) const MEMBER: u64 = 0;
 
 #[derive(Clone)]
 pub(crate) enum Phase {
@@ -36,6 +43,9 @@ pub(crate) enum Phase {
 
 pub(crate) struct LeaseState {
     phase: Phase,
+    weight: u32,
+    /// Its place in the queue.
+    arrival: u64,
     pub(crate) trusted_until: Duration,
     /// Why renewals have been failing since the last one that succeeded.
     renewal_failure: Option<Arc<str>>,
@@ -64,15 +74,22 @@ impl LeaseState {
     }
 }
 
-/// A request to renew, and the status that it had when the renewal was sent.
-pub(crate) struct Renewal {
+/// A request to renew, with all that the server needs if it has lost it.
+pub(crate) struct Claim {
     pub(crate) request: u64,
-    before: Status,
+    pub(crate) weight: u32,
+    /// `None` while it is queued.
+    pub(crate) token: Option<u64>,
+    pub(crate) arrival: u64,
 }
 
 pub(crate) struct LeaseTable {
     pub(crate) name: String,
     runtime: Arc<dyn Runtime>,
+    era: AtomicU64,
+    /// Whether the name is open, and so has a membership to renew and to give up. Relaxed: a
+    /// mistake only leaves the membership to end with its lease.
+    is_member: AtomicBool,
     leases: Mutex<HashMap<u64, watch::Sender<LeaseState>>>,
     pub(crate) releases: ReleaseQueue,
     /// When to renew every lease.
@@ -88,6 +105,8 @@ impl LeaseTable {
         Self {
             name: name.to_owned(),
             runtime,
+            era: AtomicU64::new(0),
+            is_member: AtomicBool::new(false),
             leases: Mutex::default(),
             releases: ReleaseQueue::default(),
             renewal: Alarm::default(),
@@ -96,9 +115,48 @@ impl LeaseTable {
         }
     }
 
-    pub(crate) fn add(&self, request: u64, trusted_until: Duration) -> watch::Sender<LeaseState> {
+    pub(crate) fn era(&self) -> u64 {
+        // Acquire: pairs with `enter_era`, so that a call made in this era carries its memento.
+        // Claims are listed after this, under each lease's lock, and `apply` reads it under the
+        // same lock. So a grant of an earlier era is either in the list, or is ignored.
+        self.era.load(Ordering::Acquire)
+    }
+
+    /// Has everything claimed, if `era` is a new one.
+    pub(crate) fn enter_era(&self, era: u64) {
+        // Release: pairs with `era`.
+        if (1..era).contains(&self.era.fetch_max(era, Ordering::Release)) {
+            events::state_lost(&self.name);
+            self.renewal.set_by(Duration::ZERO);
+        }
+    }
+
+    pub(crate) fn is_member(&self) -> bool {
+        self.is_member.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_member(&self, is_member: bool) {
+        self.is_member.store(is_member, Ordering::Relaxed);
+    }
+
+    /// Gives up the membership, after the requests that are being returned. Takes no more of them.
+    pub(crate) fn close(&self, give_up_at: Duration) {
+        if self.is_member.swap(false, Ordering::Relaxed) {
+            self.releases.push(MEMBER, give_up_at);
+        }
+        self.releases.close();
+    }
+
+    pub(crate) fn add(
+        &self,
+        request: u64,
+        weight: u32,
+        trusted_until: Duration,
+    ) -> watch::Sender<LeaseState> {
         let state = watch::Sender::new(LeaseState {
             phase: Phase::Sent,
+            weight,
+            arrival: 0,
             trusted_until,
             renewal_failure: None,
         });
@@ -112,35 +170,57 @@ impl LeaseTable {
         self.leases.lock().remove(&request);
     }
 
-    pub(crate) fn apply(&self, request: u64, status: Status) {
-        self.update(request, |state| state.apply(status));
+    /// Takes in the reply to a request's first call. Gives `false` if its era is over.
+    pub(crate) fn entered(&self, request: u64, status: Status, era: u64, arrival: u64) -> bool {
+        self.update(request, |state| state.arrival = arrival);
+        self.apply(request, status, era);
+        era == self.era()
+    }
+
+    pub(crate) fn apply(&self, request: u64, status: Status, era: u64) {
+        self.update(request, |state| {
+            if era == self.era() {
+                state.apply(status);
+            }
+        });
     }
 
     pub(crate) fn start_release(&self, request: u64) {
         self.update(request, |state| state.phase = Phase::Releasing);
     }
 
-    pub(crate) fn renewals(&self) -> Vec<Renewal> {
-        let mut renewals = Vec::new();
-        for request in self.requests() {
-            self.update(request, |state| {
-                let before = match state.phase {
-                    Phase::Queued => Status::Queued,
-                    Phase::Granted { token } => Status::Granted { token },
-                    Phase::Sent | Phase::Releasing | Phase::Ended(_) => return,
-                };
-                renewals.push(Renewal { request, before });
+    /// `None` unless the request is queued or granted.
+    pub(crate) fn claim(&self, request: u64) -> Option<Claim> {
+        let mut claim = None;
+        self.update(request, |state| {
+            let token = match state.phase {
+                Phase::Queued => None,
+                Phase::Granted { token } => Some(token),
+                Phase::Sent | Phase::Releasing | Phase::Ended(_) => return,
+            };
+            claim = Some(Claim {
+                request,
+                weight: state.weight,
+                token,
+                arrival: state.arrival,
             });
-        }
-        renewals
+        });
+        claim
     }
 
-    pub(crate) fn renewed(&self, renewal: &Renewal, status: Status, trusted_until: Duration) {
-        self.update(renewal.request, |state| {
+    pub(crate) fn claims(&self) -> Vec<Claim> {
+        let requests = self.requests().into_iter();
+        requests.filter_map(|request| self.claim(request)).collect()
+    }
+
+    pub(crate) fn renewed(&self, claim: &Claim, status: Status, era: u64, trusted_until: Duration) {
+        self.update(claim.request, |state| {
+            if era != self.era() {
+                return;
+            }
             state.trusted_until = trusted_until.max(state.trusted_until);
             state.renewal_failure = None;
-            // A grant can be undone on the server, by a failover or an old snapshot.
-            let undone = renewal.before != Status::Queued && status != renewal.before;
+            let undone = claim.token.is_some() && status == Status::Queued;
             state.apply(if undone { Status::Gone } else { status });
         });
     }

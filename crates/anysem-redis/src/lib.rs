@@ -8,7 +8,7 @@
 //   builder, client, semaphore, rate, permit    the public types
 //   lease                                       one request, queued or granted
 //   handle, background                          an opened name, and the task that renews its leases
-//   resource                                    the calls to a name's script
+//   resource, protocol                          the calls to a name's script
 //   connection                                  finds the right server, reconnects and retries
 //   registry, lease_table, release_queue        what this process knows of its requests
 //   layout, and scripts/                        what is stored on the server
@@ -24,6 +24,7 @@ mod layout;
 mod lease;
 mod lease_table;
 mod permit;
+mod protocol;
 mod rate;
 mod registry;
 mod release_queue;

@@ -52,7 +52,8 @@ impl Permit {
     ///
     /// Send it along with each write. With a limit of 1, a resource that refuses tokens lower than
     /// the highest it has seen is safe from a holder that was paused past its lease. Tokens go on
-    /// rising after the server loses its keys, unless its clock is set back too.
+    /// rising after the server loses its keys, unless its clock is set back too and
+    /// nobody who saw them has called since.
     pub fn token(&self) -> u64 {
         self.token
     }

@@ -62,9 +62,13 @@ impl Registry {
         let Some(table) = self.tables.lock().get(&wake_up.resource).cloned() else {
             return;
         };
+        if wake_up.era > Some(table.era()) {
+            // Only a call can bring this client into the new era. The renewal then finds any grant.
+            return table.renewal.set_by(now);
+        }
         match wake_up.status {
             Status::Queued => table.recheck.set_by(now + wake_up.wait),
-            status => table.apply(wake_up.request, status),
+            status => table.apply(wake_up.request, status, wake_up.era.unwrap_or(table.era())),
         }
     }
 

@@ -1,126 +1,53 @@
-//! One opened name, a semaphore or a rate: the calls to its script.
+//! One opened name, of whatever kind: the calls to its script.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redis::{Cmd, RedisResult, ServerErrorKind};
+use redis::Cmd;
+use redis::cluster_routing::Slot;
 
-use crate::connection::{Attempt, Call, Connection, Failure, Purpose, Remedy, hash_slot};
+use crate::connection::{Attempt, Call, Connection, Failure, Purpose, Remedy};
 use crate::error::{Error, ErrorKind};
-use crate::layout::{self, Script, Status};
-use crate::lease_table::LeaseTable;
-
-/// The longest that one `WAIT` holds up the confirmations behind it.
-const LONGEST_WAIT: Duration = Duration::from_millis(100);
-/// The state and the leases, which exist for as long as anybody holds a permit.
-const HOLDER_KEYS: usize = 2;
-
-/// What all the names of one client share.
-pub(crate) struct Session {
-    pub(crate) connection: Connection,
-    pub(crate) key_prefix: String,
-    /// How many replicas must confirm a grant.
-    pub(crate) replicas: u32,
-}
-
-/// What queue.lua can be asked to do.
-#[derive(Clone, Copy)]
-pub(crate) enum Operation<'a> {
-    /// Does nothing if another setting is stored.
-    Open,
-    Set {
-        setting: &'a str,
-        /// Above zero, and higher than that of the client's earlier changes.
-        change: u64,
-    },
-    Enter {
-        request: u64,
-        weight: u32,
-        may_wait: bool,
-    },
-    Renew(&'a [u64]),
-    Leave(&'a [u64]),
-}
-
-impl Operation<'_> {
-    /// Only what every call does: end overdue leases, serve the queue, keep the keys alive.
-    pub(crate) const CHECK: Self = Self::Renew(&[]);
-}
-
-pub(crate) struct Reply {
-    pub(crate) setting: String,
-    /// The most that one request may ask for.
-    pub(crate) capacity: usize,
-    pub(crate) held: usize,
-    pub(crate) waiters: usize,
-    pub(crate) statuses: Vec<Status>,
-    /// How long until a lease may end, if anybody waits.
-    recheck: Option<Duration>,
-    /// Whether an earlier copy of the call may have done the work.
-    pub(crate) is_repeat: bool,
-}
-
-impl Reply {
-    fn parse(text: &str, is_repeat: bool) -> Option<Self> {
-        let (setting, numbers) = text.split_once('|')?;
-        let mut numbers = numbers.split(' ');
-        Some(Self {
-            setting: setting.to_owned(),
-            capacity: numbers.next()?.parse().ok()?,
-            held: numbers.next()?.parse().ok()?,
-            waiters: numbers.next()?.parse().ok()?,
-            recheck: numbers.next()?.parse().ok().map(Duration::from_micros),
-            statuses: numbers.map(Status::parse).collect::<Option<_>>()?,
-            is_repeat,
-        })
-    }
-
-    /// The status of an operation on one request.
-    pub(crate) fn status(&self) -> Status {
-        self.statuses.first().copied().unwrap_or(Status::Gone)
-    }
-}
+use crate::layout::{self, Script};
+use crate::lease_table::{Claim, LeaseTable, MEMBER};
+use crate::protocol::{Memento, Operation, Reply};
 
 pub(crate) struct Resource {
-    pub(crate) session: Arc<Session>,
+    pub(crate) connection: Arc<Connection>,
     pub(crate) table: Arc<LeaseTable>,
     pub(crate) script: &'static Script,
     number: u64,
     next_request: AtomicU64,
     keys: Vec<String>,
-    slot: u16,
+    slot: Slot,
     client_field: String,
-    /// The limit or rate as last seen. Every call carries it, in case the server has lost it.
-    setting: Mutex<String>,
+    /// Every call carries it, in case the server has lost something.
+    memento: Mutex<Memento>,
 }
 
 impl Resource {
     pub(crate) fn new(
-        session: Arc<Session>,
+        connection: Arc<Connection>,
         script: &'static Script,
         name: &str,
-        setting: String,
+        setting: &str,
     ) -> Result<Self, Error> {
-        let (connection, hash_tag) = (&session.connection, layout::hash_tag(name)?);
-        let runtime = connection.context.dialer.runtime.clone();
-        let table = Arc::new(LeaseTable::new(name, runtime));
+        let context = &connection.context;
+        let keys = script.keys(&context.settings.key_prefix, name)?;
+        let table = Arc::new(LeaseTable::new(name, context.settings.runtime.clone()));
         Ok(Self {
             number: connection.registry().add(table.clone()),
-            next_request: AtomicU64::new(0),
-            keys: script.keys(&session.key_prefix, &hash_tag),
-            slot: hash_slot(&hash_tag),
-            client_field: layout::client_field(&connection.client_id),
-            setting: Mutex::new(setting),
-            session,
+            next_request: AtomicU64::new(MEMBER + 1),
+            slot: Slot::for_key(&keys[0]),
+            client_field: layout::client_field(&context.client_id),
+            memento: Mutex::new(Memento::blank(setting)),
+            keys,
+            connection,
             table,
             script,
         })
-    }
-
-    pub(crate) fn connection(&self) -> &Connection {
-        &self.session.connection
     }
 
     pub(crate) fn next_request(&self) -> u64 {
@@ -133,12 +60,63 @@ impl Resource {
         operation: Operation<'_>,
         deadline: Duration,
     ) -> Result<Reply, Error> {
-        self.call_reporting(operation, deadline, &|_| {}).await
+        self.call_for(Purpose::Calls, operation, deadline, &|_| {})
+            .await
+    }
+
+    /// Renews or restores `claims`, which were listed in `era`. Gives `false`, having done nothing,
+    /// if that era is over.
+    pub(crate) async fn renew(
+        &self,
+        purpose: Purpose,
+        era: u64,
+        claims: &[Claim],
+        checks_in: bool,
+    ) -> Result<bool, Error> {
+        let (connection, table) = (&self.connection, &self.table);
+        let trusted_until = connection.runtime().now() + connection.timing().trusted_lease();
+        let operation = Operation::Renew {
+            era,
+            claims,
+            checks_in,
+        };
+        let report = |cause: &str| {
+            if purpose == Purpose::Calls && !claims.is_empty() {
+                table.renewal_failed(cause);
+            }
+        };
+        let reply = self.call_for(purpose, operation, connection.deadline(), &report);
+        let reply = reply.await?;
+        for (claim, &status) in claims.iter().zip(&reply.statuses) {
+            table.renewed(claim, status, era, trusted_until);
+        }
+        Ok(reply.era == era)
+    }
+
+    /// Waits until enough replicas have `request`, or its lease has ended.
+    ///
+    /// `WAIT` covers only what its own connection wrote, and the grant may have been written by
+    /// another process's release. Replication keeps its order, so a renewal stands in for it.
+    pub(crate) async fn confirm(&self, request: u64) -> Result<(), Error> {
+        loop {
+            let (era, claim) = (self.table.era(), self.table.claim(request));
+            let renewal = self.renew(Purpose::Confirmations, era, claim.as_slice(), false);
+            match renewal.await {
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
+                Err(error) if error.kind() == ErrorKind::Unreachable => {
+                    let message = format!("the replicas did not confirm the grant: {error}");
+                    return Err(Error::new(ErrorKind::Unconfirmed, message));
+                }
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     /// Tells `on_failure` the cause of each attempt that fails.
-    pub(crate) async fn call_reporting(
+    async fn call_for(
         &self,
+        purpose: Purpose,
         operation: Operation<'_>,
         deadline: Duration,
         on_failure: &(dyn Fn(&str) + Sync),
@@ -146,80 +124,45 @@ impl Resource {
         self.check_open(operation)?;
         let call = Call {
             slot: Some(self.slot),
-            purpose: Purpose::Calls,
+            purpose,
             deadline,
             on_failure,
         };
-        let send = |mut attempt| async move { self.send(&mut attempt, operation).await };
-        self.connection().call(call, send).await
-    }
-
-    /// Gives the status of `request`, once enough replicas have it too.
-    pub(crate) async fn confirm(&self, request: u64) -> Result<Status, Error> {
-        let (connection, wanted) = (self.connection(), self.session.replicas);
-        let call = Call {
-            slot: Some(self.slot),
-            purpose: Purpose::Confirmations,
-            deadline: connection.deadline(),
-            on_failure: &|_| {},
-        };
-        // To `WAIT`, zero means for ever.
-        let limit = LONGEST_WAIT.min(connection.timing().silence_limit() / 2);
-        let millis = limit.as_millis().max(1);
-        // `WAIT` covers only what its own connection wrote, and the grant may have been written by
-        // another process's release. Replication keeps its order, so a renewal stands in for it.
-        let send = |mut attempt| async move {
-            let reply = self
-                .send(&mut attempt, Operation::Renew(&[request]))
-                .await?;
-            let mut wait = redis::cmd("WAIT");
-            let confirmed: u32 = attempt.query(wait.arg(wanted).arg(millis)).await?;
-            if confirmed < wanted {
-                let cause = format!("only {confirmed} of {wanted} replicas answered");
-                return Err(Failure::new(Remedy::Wait, cause));
-            }
-            Ok(reply.status())
-        };
-        connection.call(call, send).await.map_err(|error| {
-            if error.kind() != ErrorKind::Unreachable {
-                return error;
-            }
-            let message = format!("the replicas did not confirm the grant: {error}");
-            Error::new(ErrorKind::Unconfirmed, message)
-        })
+        let send = |attempt| async move { self.send(&attempt, operation).await };
+        self.connection.call(call, send).await
     }
 
     /// Permits can be returned even when nothing else is allowed any more.
     fn check_open(&self, operation: Operation<'_>) -> Result<(), Error> {
-        let closed = self.connection().registry().closed();
+        let closed = self.connection.registry().closed();
         match closed.or(self.table.closed.get()) {
             Some(error) if !matches!(operation, Operation::Leave(_)) => Err(error.clone()),
             _ => Ok(()),
         }
     }
 
-    async fn send(
-        &self,
-        attempt: &mut Attempt,
-        operation: Operation<'_>,
-    ) -> Result<Reply, Failure> {
+    async fn send(&self, attempt: &Attempt, operation: Operation<'_>) -> Result<Reply, Failure> {
         // Again, now that the attempt has its generation: a shutdown is seen here or supersedes it.
         self.check_open(operation)?;
-        let answer = self.evaluate(attempt, &self.keys, operation).await;
-        let text = match answer.map_err(Failure::from) {
+        if matches!(operation, Operation::Open { .. }) {
+            // The name's node may not be the one that `connect` checked, or its policy has changed.
+            attempt.refuse_eviction().await?;
+        }
+        let text = match self.evaluate(attempt, &self.keys, operation).await {
             Err(failure) if self.may_try_holder_keys(operation, &failure) => {
-                let keys = &self.keys[..HOLDER_KEYS];
+                let keys = &self.keys[..self.script.holder_keys];
                 self.evaluate(attempt, keys, operation).await?
             }
             answer => answer?,
         };
-        let reply = Reply::parse(&text, attempt.is_repeat).ok_or_else(|| {
+        let (reply, memento) = Reply::parse(&text, attempt.is_repeat).ok_or_else(|| {
             let message = format!("the keys of {:?} hold nonsense: {text:?}", self.table.name);
             Error::new(ErrorKind::UnknownLayout, message)
         })?;
-        self.setting.lock().clone_from(&reply.setting);
+        self.memento.lock().keep_later(memento);
+        self.table.enter_era(reply.era);
         if let Some(wait) = reply.recheck {
-            let now = self.connection().runtime().now();
+            let now = self.connection.runtime().now();
             self.table.recheck.set_by(now + wait);
         }
         Ok(reply)
@@ -228,22 +171,24 @@ impl Resource {
     /// While a slot migrates, a Cluster refuses a call that names a missing key. Redis 6.2 says
     /// `ASK` where later versions say `TRYAGAIN`.
     fn may_try_holder_keys(&self, operation: Operation<'_>, failure: &Failure) -> bool {
+        use Operation::{Check, Leave, Renew};
         matches!(failure.remedy, Remedy::WaitForMigration | Remedy::Ask(_))
-            && matches!(operation, Operation::Renew(_) | Operation::Leave(_))
-            && std::ptr::eq(self.script, &*layout::SEMAPHORE)
+            && matches!(operation, Renew { .. } | Leave(_) | Check)
+            && self.script.holder_keys < self.keys.len()
     }
 
+    /// The `redis` crate's `Script` would use `SCRIPT LOAD`, which cannot follow an `ASK` in one
+    /// step and needs another permission.
     async fn evaluate(
         &self,
-        attempt: &mut Attempt,
+        attempt: &Attempt,
         keys: &[String],
         operation: Operation<'_>,
-    ) -> RedisResult<String> {
-        let generation = attempt.generation;
-        let command = |verb, script| self.command([verb, script], keys, operation, generation);
-        match attempt.query(&command("EVALSHA", &self.script.hash)).await {
-            Err(error) if error.kind() == ServerErrorKind::NoScript.into() => {
-                attempt.query(&command("EVAL", self.script.source)).await
+    ) -> Result<String, Failure> {
+        let command = |verb, script| self.command([verb, script], keys, operation, attempt);
+        match attempt.query(command("EVALSHA", &self.script.hash)).await {
+            Err(failure) if failure.remedy == Remedy::SendScript => {
+                attempt.query(command("EVAL", self.script.source)).await
             }
             answer => answer,
         }
@@ -254,50 +199,30 @@ impl Resource {
         [verb, script]: [&str; 2],
         keys: &[String],
         operation: Operation<'_>,
-        generation: u64,
+        attempt: &Attempt,
     ) -> Cmd {
-        let (name, requests, number) = match &operation {
-            Operation::Open => ("open", &[][..], None),
-            Operation::Set { change, .. } => ("set", &[][..], Some(*change)),
-            Operation::Enter {
-                request,
-                weight,
-                may_wait,
-            } => {
-                let name = if *may_wait { "acquire" } else { "try" };
-                (
-                    name,
-                    std::slice::from_ref(request),
-                    Some(u64::from(*weight)),
-                )
-            }
-            Operation::Renew(requests) => ("renew", *requests, None),
-            Operation::Leave(requests) => ("leave", *requests, None),
-        };
-        let connection = self.connection();
-        let mut command = Cmd::with_capacity(16, 320);
+        let mut command = Cmd::with_capacity(20, 512);
         command.arg(verb).arg(script);
-        command.arg(keys.len()).arg(keys).arg(name);
+        command.arg(keys.len()).arg(keys).arg(operation.name());
+        let memento = self.memento.lock();
+        let (last_setting, parts) = memento.parts();
         match operation {
             Operation::Set { setting, .. } => command.arg(setting),
-            _ => command.arg(&*self.setting.lock()),
+            _ => command.arg(last_setting),
         };
-        command.arg(connection.timing().lease.as_millis());
-        command.arg(&self.client_field).arg(generation);
-        for &request in requests {
-            command.arg(layout::request_id(
-                &connection.client_id,
-                self.number,
-                request,
-            ));
-        }
-        command.arg(number);
+        command.arg(self.connection.timing().lease.as_millis() as u64);
+        command.arg(&self.client_field).arg(attempt.generation);
+        parts.fold(command.arg(attempt.run_id()), Cmd::arg);
+        drop(memento);
+        let client = &self.connection.context.client_id;
+        let id = |request| layout::request_id(client, self.number, request);
+        operation.write_operands(&mut command, id);
         command
     }
 }
 
 impl Drop for Resource {
     fn drop(&mut self) {
-        self.connection().registry().remove(self.number);
+        self.connection.registry().remove(self.number);
     }
 }

@@ -45,7 +45,9 @@ impl dyn Runtime {
 
     /// The future's output, or `None` if `limit` passes first.
     pub(crate) async fn within<F: Future>(&self, limit: Duration, future: F) -> Option<F::Output> {
-        match select(pin!(future), self.sleep(limit)).await {
+        // A future that is ready at once needs no timer.
+        let sleep = async { self.sleep(limit).await };
+        match select(pin!(future), pin!(sleep)).await {
             Either::Left((output, _)) => Some(output),
             Either::Right(_) => None,
         }

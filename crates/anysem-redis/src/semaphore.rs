@@ -288,7 +288,8 @@ impl Counts {
         self.limit
     }
 
-    /// The permits that are taken. After a cut in the limit, it may be above the limit.
+    /// The permits that are taken. After a cut in the limit, it may be above the limit. While the
+    /// name recovers from a loss on the server, all of them count as taken.
     pub fn held(&self) -> usize {
         self.held
     }

@@ -1,60 +1,30 @@
 //! Where nodes are: the user's URLs, and the addresses that servers report.
+//!
+//! The `redis` crate has its own ways to read the second kind, but keeps them private.
 
-use std::fmt;
-
+use redis::cluster::NodeAddress;
 use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisResult};
 
-/// A node, as a Cluster or a Sentinel names it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Address {
-    pub(super) host: String,
-    pub(super) port: u16,
-}
-
-impl Address {
-    /// `None` for a Unix socket.
-    pub(super) fn of(info: &ConnectionInfo) -> Option<Self> {
-        match info.addr().clone() {
-            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
-                Some(Self { host, port })
-            }
-            _ => None,
+/// A node as `reporter` names it. An empty host means the one on which the reporter was reached,
+/// and `?` that the node's address is unknown.
+pub(super) fn reported(host: &str, port: u16, reporter: &ConnectionInfo) -> Option<NodeAddress> {
+    match host.trim_matches(['[', ']']) {
+        "?" => None,
+        "" | "0.0.0.0" | "::" => {
+            let reporter = NodeAddress::try_from(reporter.addr()).ok()?;
+            Some(NodeAddress::new(reporter.host(), port))
         }
-    }
-
-    /// Reads `host:port`, where the host may be an IPv6 address.
-    pub(super) fn parse(text: &str) -> Option<Self> {
-        let (host, port) = text.rsplit_once(':')?;
-        Some(Self {
-            host: host.trim_matches(['[', ']']).to_owned(),
-            port: port.parse().ok()?,
-        })
-    }
-
-    /// A Cluster node leaves the host empty to mean "the host on which you reached me".
-    pub(super) fn reported_by(mut self, node: &ConnectionInfo) -> Self {
-        if let (true, Some(reporter)) = (self.host.is_empty(), Self::of(node)) {
-            self.host = reporter.host;
-        }
-        self
-    }
-
-    /// This address, with the credentials, database and TLS settings of `template`.
-    pub(super) fn with_settings_of(&self, template: &ConnectionInfo) -> ConnectionInfo {
-        let mut addr = template.addr().clone();
-        if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } =
-            &mut addr
-        {
-            (*host, *port) = (self.host.clone(), self.port);
-        }
-        template.clone().set_addr(addr)
+        host => Some(NodeAddress::new(host, port)),
     }
 }
 
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.host, self.port)
+/// The node at `address`, with the credentials, database and TLS settings of `template`.
+pub(super) fn with_settings(address: &NodeAddress, template: &ConnectionInfo) -> ConnectionInfo {
+    let mut addr = template.addr().clone();
+    if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut addr {
+        (*host, *port) = (address.host().to_owned(), address.port());
     }
+    template.clone().set_addr(addr)
 }
 
 pub(super) fn parse_url(url: &str) -> RedisResult<ConnectionInfo> {
@@ -76,7 +46,10 @@ pub(super) fn bad_url(reason: &'static str) -> redis::RedisError {
 }
 
 /// Hosts and ports alone, for messages.
-pub(super) fn list(nodes: &[ConnectionInfo]) -> String {
-    let addresses: Vec<_> = nodes.iter().map(|node| node.addr().to_string()).collect();
+pub(super) fn list<'a>(nodes: impl IntoIterator<Item = &'a ConnectionInfo>) -> String {
+    let addresses: Vec<_> = nodes
+        .into_iter()
+        .map(|node| node.addr().to_string())
+        .collect();
     addresses.join(", ")
 }

@@ -1,38 +1,37 @@
 //! Finds the primary of a hash slot.
 //!
-//! The `redis` crate's Cluster client is not used, because it holds up every call while it waits
-//! for any one silent node, and may replace a subscribed connection without saying so.
+//! The `redis` crate's Cluster client does not fit. While it fetches the slot map it sends no call
+//! to any node, and the fetch waits for every node, so one silent node holds up all names. It also
+//! replaces connections without saying so, and cannot send `WAIT` on a connection of its own.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared, select_ok};
+use futures_util::future::select_ok;
 use parking_lot::Mutex;
 use rand::seq::SliceRandom;
+use redis::cluster::NodeAddress;
+use redis::cluster_routing::Slot;
 use redis::{ConnectionInfo, Value, from_redis_value_ref};
 
-use super::address::Address;
+use super::address;
+use super::context::Context;
+use super::errand::Errand;
 use super::failure::{Failure, Remedy};
-use super::node::{Context, Node};
+use super::link::Purpose;
+use super::node::{Line, Node};
 
-pub(super) const SLOTS: u16 = 16384;
 /// How long one node has to give the slot map before the next is asked as well.
 const HEAD_START: Duration = Duration::from_millis(50);
 
-pub(crate) fn hash_slot(tag: &str) -> u16 {
-    crc16::State::<crc16::XMODEM>::calculate(tag.as_bytes()) % SLOTS
-}
-
 #[derive(Default)]
 struct SlotMap {
-    /// The first slot of each range, with its last slot and its primary.
-    ranges: BTreeMap<u16, (u16, Address)>,
-    /// What `MOVED` has said since.
-    moved: HashMap<u16, Address>,
+    ranges: Vec<(RangeInclusive<u16>, NodeAddress)>,
     /// Primaries and replicas, any of which can be asked for the next map.
-    members: HashSet<Address>,
+    members: Vec<NodeAddress>,
 }
 
 impl SlotMap {
@@ -45,139 +44,152 @@ impl SlotMap {
             for (index, node) in nodes.iter().enumerate() {
                 let [host, port] = node.as_sequence()?.first_chunk()?;
                 let host = from_redis_value_ref::<Option<String>>(host).ok()?;
-                let (host, port) = (host.unwrap_or_default(), number(port)?);
-                let address = Address { host, port }.reported_by(reporter);
-                if index == 0 {
-                    let range = (number(last)?, address.clone());
-                    map.ranges.insert(number(first)?, range);
+                let address = address::reported(&host.unwrap_or_default(), number(port)?, reporter);
+                if let (0, Some(primary)) = (index, address.clone()) {
+                    map.ranges.push((number(first)?..=number(last)?, primary));
                 }
-                map.members.insert(address);
+                map.members.extend(address);
             }
         }
         Some(map)
     }
 
-    fn primary(&self, slot: u16) -> Option<&Address> {
-        self.moved.get(&slot).or_else(|| {
-            let (_, (last, primary)) = self.ranges.range(..=slot).next_back()?;
-            (slot <= *last).then_some(primary)
-        })
+    /// A `Slot` does not show its number, hence the search.
+    fn primary(&self, slot: Slot) -> Option<&NodeAddress> {
+        let number = (0..=u16::MAX).find(|&number| Slot::new(number) == Some(slot))?;
+        let (_, primary) = self.ranges.iter().find(|(it, _)| it.contains(&number))?;
+        Some(primary)
     }
 }
 
 #[derive(Default)]
 struct State {
     map: SlotMap,
+    /// The node that gave the map, and so is known to answer.
+    reporter: Option<NodeAddress>,
+    /// Where the slots in use are, by the map or by a `MOVED` since.
+    routes: HashMap<Slot, Arc<Node>>,
     /// The nodes that calls have gone to.
-    nodes: HashMap<Address, Arc<Node>>,
+    nodes: HashMap<NodeAddress, Arc<Node>>,
+    /// The seeds and the members.
+    informants: HashMap<NodeAddress, Arc<Line>>,
 }
-
-type Refresh = Shared<BoxFuture<'static, Result<(), Failure>>>;
 
 pub(super) struct Cluster {
     context: Arc<Context>,
     /// The nodes that the user named. All other nodes get the settings of the first.
-    seeds: Vec<ConnectionInfo>,
-    state: Arc<Mutex<State>>,
-    refresh: Mutex<Option<Refresh>>,
+    seeds: Vec<(NodeAddress, ConnectionInfo)>,
+    state: Mutex<State>,
+    fetch: Errand,
 }
 
 impl Cluster {
-    pub(super) fn new(context: &Arc<Context>, seeds: Vec<ConnectionInfo>) -> Self {
-        Self {
+    pub(super) fn new(context: &Arc<Context>, seeds: Vec<(NodeAddress, ConnectionInfo)>) -> Self {
+        let cluster = Self {
             context: context.clone(),
             seeds,
-            state: Arc::default(),
-            refresh: Mutex::default(),
-        }
+            state: Mutex::default(),
+            fetch: Errand::default(),
+        };
+        cluster.close();
+        cluster
     }
 
-    pub(super) fn primary(&self, slot: u16) -> Option<Arc<Node>> {
-        let address = self.state.lock().map.primary(slot)?.clone();
-        Some(self.node(address))
-    }
-
-    pub(super) fn node(&self, address: Address) -> Arc<Node> {
+    /// The primary of `slot`, or without one a node that is known to answer.
+    pub(super) fn primary(&self, slot: Option<Slot>) -> Option<Arc<Node>> {
         let mut state = self.state.lock();
-        let node = state.nodes.entry(address).or_insert_with_key(|address| {
-            let info = address.with_settings_of(&self.seeds[0]);
-            Arc::new(Node::new(&self.context, info))
-        });
-        node.clone()
+        let Some(slot) = slot else {
+            let reporter = state.reporter.clone()?;
+            return Some(self.node(&mut state, reporter));
+        };
+        if let Some(node) = state.routes.get(&slot) {
+            return Some(node.clone());
+        }
+        let primary = state.map.primary(slot)?.clone();
+        let node = self.node(&mut state, primary);
+        state.routes.insert(slot, node.clone());
+        Some(node)
     }
 
-    pub(super) fn record_move(&self, slot: u16, primary: Address) {
-        self.state.lock().map.moved.insert(slot, primary);
+    /// The `target` of a `MOVED` or an `ASK` from `source`, if its address is known.
+    pub(super) fn redirected(&self, source: &Node, target: &str) -> Option<Arc<Node>> {
+        let (host, port) = target.rsplit_once(':')?;
+        let address = address::reported(host, port.parse().ok()?, source.info())?;
+        Some(self.node(&mut self.state.lock(), address))
+    }
+
+    pub(super) fn moved(&self, slot: Slot, primary: Arc<Node>) {
+        self.state.lock().routes.insert(slot, primary);
+    }
+
+    fn node(&self, state: &mut State, address: NodeAddress) -> Arc<Node> {
+        let new = |address: &_| Node::new(&self.context, self.info(address));
+        state.nodes.entry(address).or_insert_with_key(new).clone()
+    }
+
+    fn info(&self, address: &NodeAddress) -> ConnectionInfo {
+        let own = self.seeds.iter().find(|(seed, _)| seed == address);
+        address::with_settings(address, &own.unwrap_or(&self.seeds[0]).1)
     }
 
     /// Fetches the slot map. Callers share one fetch, and calls that need none go on meanwhile.
-    pub(super) fn refresh(&self) -> Refresh {
-        let mut current = self.refresh.lock();
-        current.take_if(|refresh| refresh.peek().is_some());
-        let start = || {
-            let (context, state) = (self.context.clone(), self.state.clone());
-            let candidates = self.known_nodes();
-            let refresh = async move {
-                let attempt = || fetch_from_any(&context, &candidates);
-                let map = context.dialer.hedged(attempt).await?;
-                adopt(&state, map);
-                Ok(())
-            };
-            refresh.boxed().shared()
-        };
-        current.get_or_insert_with(start).clone()
+    pub(super) async fn refresh(self: &Arc<Self>) -> Result<(), Failure> {
+        let fetch = || self.clone().fetch_from_any().boxed();
+        self.fetch.run(self.context.runtime(), fetch).await
     }
 
-    fn known_nodes(&self) -> Vec<ConnectionInfo> {
-        let mut members = self.state.lock().map.members.clone();
-        for seed in self.seeds.iter().filter_map(Address::of) {
-            members.remove(&seed);
+    /// Asks in random order, so that a node with an outdated view is not believed for ever.
+    async fn fetch_from_any(self: Arc<Self>) -> Result<(), Failure> {
+        let mut informants: Vec<_> = self.state.lock().informants.clone().into_iter().collect();
+        informants.shuffle(&mut rand::rng());
+        let mut fetches = Vec::new();
+        for (turn, (address, line)) in (0..).zip(informants) {
+            let head_starts = self.context.runtime().sleep(HEAD_START * turn);
+            fetches.push(Box::pin(async move {
+                head_starts.await;
+                fetch(&line).await.map(|map| (map, address))
+            }));
         }
-        let info = |address: Address| address.with_settings_of(&self.seeds[0]);
-        let seeds = self.seeds.iter().cloned();
-        seeds.chain(members.into_iter().map(info)).collect()
+        let ((map, reporter), _) = select_ok(fetches).await?;
+        self.adopt(map, Some(reporter));
+        Ok(())
     }
 
+    /// Puts `map` in force, and disconnects from the nodes that it has no use for.
+    fn adopt(&self, map: SlotMap, reporter: Option<NodeAddress>) {
+        let mut state = self.state.lock();
+        let mut informants = HashMap::new();
+        for address in self.seeds.iter().map(|(seed, _)| seed).chain(&map.members) {
+            let new = || Line::new(&self.context, self.info(address), Purpose::SlotMap, None);
+            let line = state.informants.get(address).cloned().unwrap_or_else(new);
+            informants.insert(address.clone(), line);
+        }
+        let is_primary = |node: &_| map.ranges.iter().any(|(_, primary)| primary == node);
+        let (nodes, retired) = state.nodes.drain().partition(|(node, _)| is_primary(node));
+        *state = State {
+            map,
+            reporter,
+            routes: HashMap::new(),
+            nodes,
+            informants,
+        };
+        drop(state);
+        for node in retired.into_values() {
+            node.retire();
+        }
+    }
+
+    /// Goes back to knowing only the seeds, with no connection open.
     pub(super) fn close(&self) {
-        adopt(&self.state, SlotMap::default());
+        self.state.lock().informants.clear();
+        self.adopt(SlotMap::default(), None);
     }
 }
 
-/// Puts `map` in force, and disconnects from the nodes that are no primaries in it.
-fn adopt(state: &Mutex<State>, map: SlotMap) {
-    let primaries: HashSet<_> = map.ranges.values().map(|(_, node)| node.clone()).collect();
-    let mut state = state.lock();
-    state.map = map;
-    let retired = state.nodes.extract_if(|node, _| !primaries.contains(node));
-    let retired: Vec<_> = retired.collect();
-    drop(state);
-    for (_, node) in retired {
-        node.close();
-    }
-}
-
-/// Asks in random order, so that a node with an outdated view is not believed for ever.
-async fn fetch_from_any(context: &Context, nodes: &[ConnectionInfo]) -> Result<SlotMap, Failure> {
-    let mut nodes: Vec<_> = nodes.iter().collect();
-    nodes.shuffle(&mut rand::rng());
-    let mut fetches = Vec::new();
-    for (turn, node) in (0..).zip(nodes) {
-        fetches.push(fetch(context, node, HEAD_START * turn).boxed());
-    }
-    Ok(select_ok(fetches).await?.0)
-}
-
-async fn fetch(
-    context: &Context,
-    node: &ConnectionInfo,
-    delay: Duration,
-) -> Result<SlotMap, Failure> {
-    let dialer = &context.dialer;
-    dialer.runtime.sleep(delay).await;
-    let mut connection = dialer.dial(node, dialer.config.clone()).await?;
-    let mut command = redis::cmd("CLUSTER");
-    let rows: Vec<Vec<Value>> = command.arg("SLOTS").query_async(&mut connection).await?;
-    match SlotMap::parse(&rows, node) {
+async fn fetch(line: &Arc<Line>) -> Result<SlotMap, Failure> {
+    let mut question = redis::pipe();
+    let (rows,): (Vec<Vec<Value>>,) = line.ask(question.cmd("CLUSTER").arg("SLOTS")).await?;
+    match SlotMap::parse(&rows, &line.endpoint.info) {
         Some(map) if !map.ranges.is_empty() => Ok(map),
         Some(_) => Err(Failure::new(Remedy::Wait, "the Cluster serves no slots")),
         None => Err(Failure::rejected("its slot map makes no sense")),

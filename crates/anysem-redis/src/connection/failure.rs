@@ -1,8 +1,10 @@
 //! Why one attempt at a call failed, and what to do about it.
+//!
+//! The `redis` crate's `retry_method` decides, but for the answers listed here. It takes most of
+//! them for final, though they pass by themselves.
 
 use redis::{RedisError, RetryMethod};
 
-use super::address::Address;
 use crate::error::{Error, ErrorKind};
 use crate::layout;
 
@@ -10,18 +12,23 @@ const NO_ANSWER: &str = "no answer";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Remedy {
-    /// The connection is broken or silent, so the call may or may not have run.
+    /// The connection is broken or silent, or leads to a replica. The call may have run.
     Reconnect,
-    /// The node is not the primary, or not any more.
+    /// The connection is sound, but the name may have another primary by now.
     FindPrimary,
     /// The node will serve the call later.
     Wait,
     /// Like `Wait`, while some of the call's keys may be on another node.
     WaitForMigration,
-    /// A Cluster's `MOVED`.
-    Moved(Address),
+    /// Like `Wait`, while the node has too few replicas, as just after a failover. If that outlasts
+    /// the call, it is a refusal.
+    WaitForReplicas,
+    /// The node does not know the script by its hash.
+    SendScript,
+    /// A Cluster's `MOVED`, with its `host:port`.
+    Moved(String),
     /// A Cluster's `ASK`, which holds for one call.
-    Ask(Address),
+    Ask(String),
     GiveUp(ErrorKind),
 }
 
@@ -46,8 +53,21 @@ impl Failure {
         self.cause == NO_ANSWER
     }
 
+    pub(super) fn unserved() -> Self {
+        let cause = "no node with a known address serves the name's hash slot";
+        Self::new(Remedy::FindPrimary, cause)
+    }
+
     pub(super) fn rejected(cause: impl Into<String>) -> Self {
         Self::new(Remedy::GiveUp(ErrorKind::Rejected), cause)
+    }
+
+    /// Adds to a refusal which ACL `rules` the command needs.
+    pub(super) fn needing(mut self, rules: &str) -> Self {
+        if self.remedy == Remedy::GiveUp(ErrorKind::Rejected) {
+            self.cause += &format!(" (anysem-redis needs the ACL rules {rules})");
+        }
+        self
     }
 }
 
@@ -60,33 +80,45 @@ impl From<Error> for Failure {
 impl From<RedisError> for Failure {
     fn from(error: RedisError) -> Self {
         let (cause, detail) = (describe(&error), error.detail().unwrap_or_default());
-        let redirect = error.redirect_node();
-        let target = redirect.and_then(|(node, _slot)| Address::parse(node));
-        // Redis 6.2 wraps the error of a command inside a script in a plain `ERR`.
-        let is_read_only = error.code() == Some("ERR") && detail.contains("-READONLY ");
-        let remedy = match (error.code(), target) {
-            (Some(layout::UNKNOWN_LAYOUT), _) => {
+        let says = |words: &str| detail.contains(words);
+        let remedy = match error.code().unwrap_or_default() {
+            layout::UNKNOWN_LAYOUT => {
                 return Self::new(Remedy::GiveUp(ErrorKind::UnknownLayout), detail);
             }
-            (Some("TRYAGAIN"), _) => {
+            layout::MISMATCH => return Self::new(Remedy::GiveUp(ErrorKind::Mismatch), detail),
+            "TRYAGAIN" => {
                 let cause = format!("the name's hash slot is being migrated ({cause})");
                 return Self::new(Remedy::WaitForMigration, cause);
             }
-            (Some("MOVED"), Some(target)) => Remedy::Moved(target),
-            (Some("ASK"), Some(target)) => Remedy::Ask(target),
-            (Some("BUSY" | "LOADING" | layout::SUPERSEDED), _) => Remedy::Wait,
-            (Some("READONLY" | "MASTERDOWN" | "CLUSTERDOWN"), _) => Remedy::FindPrimary,
-            _ if is_read_only => Remedy::FindPrimary,
-            _ if is_broken(&error) => Remedy::Reconnect,
-            _ => Remedy::GiveUp(ErrorKind::Rejected),
+            "NOSCRIPT" => Remedy::SendScript,
+            "BUSY" | layout::SUPERSEDED => Remedy::Wait,
+            "NOREPLICAS" => Remedy::WaitForReplicas,
+            // A replica says these, and `UNBLOCKED` ends the `WAIT` of a primary that becomes one.
+            "READONLY" | "MASTERDOWN" | "REDIRECT" | "UNBLOCKED" => Remedy::Reconnect,
+            "ERR" if says("WAIT cannot be used with replica") => Remedy::Reconnect,
+            "ERR" if says("max number of clients") => Remedy::Reconnect,
+            // What a command inside a script meets, in the words of Redis 6.2 and later.
+            "ERR" if says("-READONLY ") || says("-MASTERDOWN ") => Remedy::Reconnect,
+            "ERR" if says("-NOREPLICAS ") => Remedy::WaitForReplicas,
+            "ERR" if says("cluster is down") || says("non local key") => Remedy::FindPrimary,
+            _ => usual_remedy(&error),
         };
         Self { remedy, cause }
     }
 }
 
-fn is_broken(error: &RedisError) -> bool {
-    let is_denied = error.kind() == redis::ErrorKind::AuthenticationFailed;
-    !is_denied && (error.is_io_error() || !matches!(error.retry_method(), RetryMethod::NoRetry))
+fn usual_remedy(error: &RedisError) -> Remedy {
+    let refusal = Remedy::GiveUp(ErrorKind::Rejected);
+    let target = error.redirect_node().map(|(node, _slot)| node.to_owned());
+    match (error.retry_method(), target) {
+        (RetryMethod::MovedRedirect, Some(target)) => Remedy::Moved(target),
+        (RetryMethod::AskRedirect, Some(target)) => Remedy::Ask(target),
+        // `CLUSTERDOWN` and `LOADING`.
+        (RetryMethod::WaitAndRetry, _) => Remedy::FindPrimary,
+        _ if error.kind() == redis::ErrorKind::AuthenticationFailed => refusal,
+        (RetryMethod::NoRetry, _) if !error.is_io_error() => refusal,
+        _ => Remedy::Reconnect,
+    }
 }
 
 /// The error as text that is safe to log. A server that does not know a command quotes its

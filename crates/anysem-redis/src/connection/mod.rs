@@ -1,30 +1,40 @@
 //! A client's way to its servers: calls that find the right node, reconnect, and try again until a
 //! deadline.
+//!
+//! The `redis` crate 1.8 does the protocol, TLS, logging in, multiplexing and the time limit of a
+//! dial. It also parses addresses and redirections, hashes keys to slots, and sorts most errors.
+//! Each file here says why the rest cannot be left to it.
+//!
+//! This one retries, because a script must know which attempt it is: the crate's own retries would
+//! send a copy with the same generation, perhaps to another server.
 
 mod address;
 mod cluster;
-mod dialer;
+mod context;
+mod errand;
 mod failure;
+mod link;
 mod node;
+mod replicas;
 mod sentinel;
 mod topology;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redis::aio::MultiplexedConnection;
-use redis::{Cmd, FromRedisValue, RedisResult};
+use futures_util::future::{Either, select};
+use redis::cluster_routing::Slot;
+use redis::{Cmd, FromRedisValue, InfoDict};
 
-use self::cluster::SLOTS;
-pub(crate) use self::cluster::hash_slot;
-pub(crate) use self::dialer::Dialer;
+pub(crate) use self::context::{Context, Settings};
 pub(crate) use self::failure::{Failure, Remedy, describe};
-pub(crate) use self::node::Purpose;
-use self::node::{Context, Dial, Node};
+use self::link::Link;
+pub(crate) use self::link::Purpose;
+use self::node::Node;
 pub(crate) use self::topology::Target;
 use self::topology::Topology;
 use crate::error::{Error, ErrorKind};
-use crate::layout;
 use crate::registry::Registry;
 use crate::runtime::Runtime;
 use crate::timing::Timing;
@@ -33,38 +43,45 @@ const FIRST_PAUSE: Duration = Duration::from_millis(5);
 
 /// One try at a call.
 pub(crate) struct Attempt {
-    connection: MultiplexedConnection,
+    link: Arc<Link>,
     /// Whether the call follows a Cluster's `ASK`.
     asking: bool,
     /// See `Context::generation`.
     pub(crate) generation: u64,
-    /// Whether an earlier attempt may have run on the server.
+    /// Whether an earlier attempt has failed, and so may have run on the server.
     pub(crate) is_repeat: bool,
 }
 
 impl Attempt {
-    pub(crate) async fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> RedisResult<T> {
-        if !self.asking {
-            return command.query_async(&mut self.connection).await;
+    pub(crate) async fn query<T: FromRedisValue>(&self, command: Cmd) -> Result<T, Failure> {
+        self.link.query(command, self.asking).await
+    }
+
+    /// Names the server's process, so it changes with a restart and with a failover.
+    pub(crate) fn run_id(&self) -> &str {
+        &self.link.run_id
+    }
+
+    /// A client that opens an evicted name would take it for a new one. The keys cannot be made
+    /// safe instead: without an expiry, those of a process that was killed would stay for ever.
+    pub(crate) async fn refuse_eviction(&self) -> Result<(), Failure> {
+        let memory: InfoDict = self.query(link::info("memory")).await?;
+        let policy = memory.get::<String>("maxmemory_policy");
+        match (memory.get::<u64>("maxmemory"), policy) {
+            (Some(1..), Some(policy)) if policy != "noeviction" => Err(Failure::rejected(format!(
+                "its maxmemory-policy is {policy}, so it may evict keys and give a permit out \
+                 twice: set maxmemory-policy to noeviction"
+            ))),
+            _ => Ok(()),
         }
-        let mut commands = redis::pipe();
-        commands.cmd("ASKING").add_command(command.clone());
-        let mut replies = self
-            .connection
-            .send_packed_commands(&commands, 0, 2)
-            .await?;
-        let reply = replies.pop().unwrap_or(redis::Value::Nil);
-        // If `ASKING` was refused, that explains the reply after it.
-        redis::Value::Array(replies).extract_error()?;
-        Ok(T::from_redis_value(reply.extract_error()?)?)
     }
 }
 
 /// Where a call goes and for how long it is tried.
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
-    /// The hash slot of its keys, or `None` if any primary will do.
-    pub(crate) slot: Option<u16>,
+    /// The hash slot of its keys, or `None` if any node that answers will do.
+    pub(crate) slot: Option<Slot>,
     pub(crate) purpose: Purpose,
     pub(crate) deadline: Duration,
     /// Hears the cause of each failed attempt.
@@ -77,14 +94,12 @@ struct Progress {
     needs_refresh: bool,
     /// The node that an `ASK` named for the next attempt.
     ask: Option<Arc<Node>>,
-    may_have_run: bool,
+    has_failed: bool,
     /// How many connections were made, but then gave no reply in time.
     silences: u32,
 }
 
 pub(crate) struct Connection {
-    /// Random, so that no two clients share a request id or a channel.
-    pub(crate) client_id: String,
     /// Hosts and ports alone, for messages.
     pub(crate) address: String,
     pub(crate) context: Arc<Context>,
@@ -92,11 +107,9 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) async fn open(target: Target, dialer: Dialer, prefix: &str) -> Result<Self, Error> {
-        let client_id = format!("{:032x}", rand::random::<u128>());
-        let context = Context::new(dialer, layout::channel(prefix, &client_id));
+    pub(crate) async fn open(target: Target, context: Context) -> Result<Self, Error> {
+        let context = Arc::new(context);
         let connection = Self {
-            client_id,
             address: target.describe(),
             topology: Topology::new(&context, target),
             context,
@@ -107,16 +120,17 @@ impl Connection {
             deadline: connection.deadline(),
             on_failure: &|_| {},
         };
-        connection.call(call, |_| async { Ok(()) }).await?;
+        let check = |attempt: Attempt| async move { attempt.refuse_eviction().await };
+        connection.call(call, check).await?;
         Ok(connection)
     }
 
     pub(crate) fn runtime(&self) -> &(dyn Runtime + 'static) {
-        &*self.context.dialer.runtime
+        self.context.runtime()
     }
 
     pub(crate) fn timing(&self) -> Timing {
-        self.context.dialer.timing
+        self.context.timing
     }
 
     pub(crate) fn registry(&self) -> &Registry {
@@ -126,6 +140,11 @@ impl Connection {
     /// When a call that starts now must give up.
     pub(crate) fn deadline(&self) -> Duration {
         self.runtime().now().saturating_add(self.timing().timeout)
+    }
+
+    /// When a lease that is no longer renewed will have ended.
+    pub(crate) fn lease_end(&self) -> Duration {
+        self.runtime().now() + self.timing().lease
     }
 
     pub(crate) fn close(&self) {
@@ -140,7 +159,7 @@ impl Connection {
     ) -> Result<T, Error> {
         let runtime = self.runtime();
         let mut progress = Progress::default();
-        let mut last = Failure::silence();
+        let mut last = None;
         let mut pause = FIRST_PAUSE;
         while runtime.now() < call.deadline {
             let failure = match self.attempt(call, &mut progress, &send).await {
@@ -149,14 +168,15 @@ impl Connection {
             };
             let is_redirect = matches!(failure.remedy, Remedy::Moved(_) | Remedy::Ask(_));
             if !is_redirect {
+                progress.has_failed = true;
                 (call.on_failure)(&failure.cause);
-            }
-            if let Remedy::GiveUp(kind) = failure.remedy {
-                return Err(self.refusal(kind, failure.cause));
-            }
-            // The last attempt is often cut short, and an earlier one says more.
-            if !is_redirect && (runtime.now() < call.deadline || !failure.is_silence()) {
-                last = failure;
+                if let Remedy::GiveUp(kind) = failure.remedy {
+                    return Err(self.refusal(kind, failure.cause));
+                }
+                // The last attempt is often cut short, and an earlier one says more.
+                if runtime.now() < call.deadline || !failure.is_silence() {
+                    last = Some(failure);
+                }
             }
             // A first redirection is routine. More of them may be a loop.
             if !(is_redirect && pause == FIRST_PAUSE) {
@@ -165,7 +185,11 @@ impl Connection {
             }
             pause = (pause * 2).min(self.timing().retry_pause().max(2 * FIRST_PAUSE));
         }
-        let (address, timeout, cause) = (&self.address, self.timing().timeout, last.cause);
+        let Failure { remedy, cause } = last.unwrap_or_else(Failure::silence);
+        if remedy == Remedy::WaitForReplicas {
+            return Err(self.refusal(ErrorKind::Rejected, cause));
+        }
+        let (address, timeout) = (&self.address, self.timing().timeout);
         let message = format!("could not reach Redis at {address} within {timeout:?}: {cause}");
         Err(Error::new(ErrorKind::Unreachable, message))
     }
@@ -178,78 +202,88 @@ impl Connection {
     ) -> Result<T, Failure> {
         // Read before the connection is chosen, so that giving that one up supersedes the attempt.
         let generation = self.context.generation();
-        let slot = call.slot.unwrap_or_else(|| rand::random_range(..SLOTS));
         let asking = progress.ask.is_some();
         let node = match progress.ask.take() {
             Some(node) => node,
-            None => self.locate(call, slot, progress).await?,
+            None => self.locate(call, progress).await?,
         };
-        let dial = node.dial(call.purpose);
-        let connection = match dial.peek() {
-            Some(outcome) => outcome.clone(),
-            // The dial is not given up with this wait: the next attempt goes on with it.
-            None => self.limited(call, Dial::clone(&dial)).await,
-        };
-        let attempt = Attempt {
-            connection: connection.inspect_err(|_| progress.needs_refresh = true)?,
-            asking,
-            generation,
-            is_repeat: progress.may_have_run,
-        };
-        let limit = self.timing().reply_limit(progress.silences);
-        let silent_at = self.runtime().now().saturating_add(limit);
-        let reply = self
-            .runtime()
-            .until(silent_at.min(call.deadline), send(attempt));
-        let mut failure = match reply.await.unwrap_or_else(|| Err(Failure::silence())) {
-            Ok(reply) => return Ok(reply),
-            // The call ran out of time before the connection did.
-            Err(failure) if failure.is_silence() && call.deadline < silent_at => {
-                return Err(failure);
-            }
-            Err(failure) => failure,
-        };
-        match (&failure.remedy, &self.topology) {
-            (Remedy::Reconnect | Remedy::FindPrimary, _) => {
-                progress.may_have_run |= failure.remedy == Remedy::Reconnect;
+        let exchange = async {
+            let dial = self.limited(call, node.line(call.purpose).link()).await;
+            let link = dial.inspect_err(|_| progress.needs_refresh = true)?;
+            let attempt = Attempt {
+                link: link.clone(),
+                asking,
+                generation,
+                is_repeat: progress.has_failed,
+            };
+            let limit = match call.purpose {
+                Purpose::Confirmations => self.timing().confirmation_limit(),
+                _ => self.timing().reply_limit(progress.silences),
+            };
+            let silent_at = self.runtime().now().saturating_add(limit);
+            let limit = silent_at.min(call.deadline);
+            let failure = match self.runtime().until(limit, send(attempt)).await {
+                Some(Ok(reply)) => return Ok(reply),
+                Some(Err(failure)) => failure,
+                // The call ran out of time before the connection did.
+                None if call.deadline < silent_at => return Err(Failure::silence()),
+                None => Failure::silence(),
+            };
+            if failure.remedy == Remedy::Reconnect {
                 progress.silences += u32::from(failure.is_silence());
-                progress.needs_refresh = true;
-                node.hang_up(call.purpose, &dial, &failure.cause);
+                node.line(call.purpose).hang_up(&link, &failure.cause);
             }
-            (Remedy::Moved(target), Topology::Cluster(cluster)) => {
-                cluster.record_move(slot, target.clone().reported_by(&node.info));
-            }
-            (Remedy::Ask(target), Topology::Cluster(cluster)) => {
-                progress.ask = Some(cluster.node(target.clone().reported_by(&node.info)));
+            Err(self.follow(failure, call, &node, progress))
+        };
+        // A call does not sit out the silence of a primary that is known to have been replaced.
+        match select(pin!(exchange), pin!(node.retired())).await {
+            Either::Left((outcome, _)) => outcome,
+            Either::Right(_) => Err(Failure::new(Remedy::Wait, "the primary has changed")),
+        }
+    }
+
+    /// Works out where the next attempt goes, after `node` gave `failure`.
+    fn follow(
+        &self,
+        failure: Failure,
+        call: Call<'_>,
+        node: &Node,
+        progress: &mut Progress,
+    ) -> Failure {
+        match (&failure.remedy, &self.topology) {
+            (Remedy::Reconnect | Remedy::FindPrimary, _) => progress.needs_refresh = true,
+            (Remedy::Moved(target) | Remedy::Ask(target), Topology::Cluster(cluster)) => {
+                match (cluster.redirected(node, target), &failure.remedy, call.slot) {
+                    (Some(target), Remedy::Moved(_), Some(slot)) => cluster.moved(slot, target),
+                    (Some(target), ..) => progress.ask = Some(target),
+                    (None, ..) => {
+                        progress.needs_refresh = true;
+                        return Failure::unserved();
+                    }
+                }
             }
             (Remedy::Moved(_) | Remedy::Ask(_), _) => {
                 let hint = " (it is part of a Cluster: use `connect_cluster`)";
-                failure = Failure::rejected(failure.cause + hint);
+                return Failure::rejected(failure.cause + hint);
             }
-            (Remedy::Wait | Remedy::WaitForMigration | Remedy::GiveUp(_), _) => {}
+            _ => {}
         }
-        Err(failure)
+        failure
     }
 
-    async fn locate(
-        &self,
-        call: Call<'_>,
-        slot: u16,
-        progress: &mut Progress,
-    ) -> Result<Arc<Node>, Failure> {
+    async fn locate(&self, call: Call<'_>, progress: &mut Progress) -> Result<Arc<Node>, Failure> {
         let needs_refresh = std::mem::take(&mut progress.needs_refresh);
-        if let Some(node) = self.topology.primary(slot).filter(|_| !needs_refresh) {
+        if let Some(node) = self.topology.primary(call.slot).filter(|_| !needs_refresh) {
             return Ok(node);
         }
         let refreshed = self.limited(call, self.topology.refresh()).await;
         // If nobody could be asked, the last known primary is still worth a try.
-        self.topology.primary(slot).ok_or_else(|| {
-            let unserved = || Failure::new(Remedy::Wait, "no node serves the name's hash slot");
-            refreshed.err().unwrap_or_else(unserved)
-        })
+        let primary = self.topology.primary(call.slot);
+        primary.ok_or_else(|| refreshed.err().unwrap_or_else(Failure::unserved))
     }
 
-    /// Waits for a dial or a refresh, for as long as a server may stay silent.
+    /// Waits for a dial or a refresh, for as long as a server may stay silent. It goes on by itself
+    /// after that, and the next attempt may find it done.
     async fn limited<T>(
         &self,
         call: Call<'_>,
@@ -257,8 +291,7 @@ impl Connection {
     ) -> Result<T, Failure> {
         let left = call.deadline.saturating_sub(self.runtime().now());
         let limit = left.min(self.timing().silence_limit());
-        let outcome = self.runtime().within(limit, step).await;
-        outcome.unwrap_or_else(|| Err(Failure::silence()))
+        self.context.within(limit, step).await
     }
 
     fn refusal(&self, kind: ErrorKind, cause: String) -> Error {

@@ -1,190 +1,184 @@
-//! The connections to one server that holds data.
+//! The connections to one server, each of which is made again when it has failed.
+//!
+//! The `redis` crate's `ConnectionManager` does not fit. It keeps a connection that has gone silent
+//! or leads to a replica, it ignores a subscription that fails, and it takes neither a new
+//! `ConnectionInfo` for each dial nor an `AsyncConnectionConfig`.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use redis::aio::MultiplexedConnection;
-use redis::{ConnectionInfo, PushInfo, Value, from_redis_value_ref};
+use redis::{ConnectionInfo, FromRedisValue, Pipeline};
+use tokio::sync::watch;
 
-use super::dialer::{Dialer, VERSION_NEEDED};
+use super::context::Context;
+use super::errand::Errand;
 use super::failure::{Failure, Remedy};
+use super::link::{Endpoint, Link, Listener, Purpose};
 use crate::events;
-use crate::registry::Registry;
+use crate::timing::DEFAULT_SILENCE;
 
-const OLDEST_VERSION: [u32; 2] = [6, 2];
-
-/// What all the nodes of one client share.
-pub(crate) struct Context {
-    pub(crate) dialer: Dialer,
-    pub(crate) registry: Arc<Registry>,
-    /// Where the scripts publish this client's wake-ups.
-    channel: String,
-    generation: AtomicU64,
-    /// Whether a connection was given up since one was last made. Relaxed: only for events.
-    is_reconnecting: AtomicBool,
+#[derive(Default)]
+struct State {
+    link: Option<Arc<Link>>,
+    /// Since when every dial has failed.
+    down_since: Option<Duration>,
 }
 
-impl Context {
-    pub(super) fn new(dialer: Dialer, channel: String) -> Arc<Self> {
+/// One connection at a time, for one purpose. It is dialled when somebody needs it.
+pub(super) struct Line {
+    context: Arc<Context>,
+    pub(super) endpoint: Endpoint,
+    state: Mutex<State>,
+    dial: Errand,
+}
+
+impl Line {
+    pub(super) fn new(
+        context: &Arc<Context>,
+        info: ConnectionInfo,
+        purpose: Purpose,
+        listener: Option<Listener>,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            dialer,
-            registry: Arc::default(),
-            channel,
-            generation: AtomicU64::new(0),
-            is_reconnecting: AtomicBool::new(false),
+            context: context.clone(),
+            endpoint: Endpoint {
+                info,
+                purpose,
+                listener,
+            },
+            state: Mutex::default(),
+            dial: Errand::default(),
         })
     }
 
-    /// Every call carries this number, and the scripts refuse one below the highest that they have
-    /// seen from the client. So a call that was given up cannot take effect after a later one.
-    pub(super) fn generation(&self) -> u64 {
-        // Acquire: pairs with `supersede_calls`.
-        self.generation.load(Ordering::Acquire)
-    }
-
-    /// Makes the server refuse the calls that are under way, if they arrive after a later call.
-    pub(crate) fn supersede_calls(&self) {
-        // Release: whoever reads the new number also sees a shutdown that came before it.
-        self.generation.fetch_add(1, Ordering::Release);
-    }
-}
-
-/// Which of a node's two connections to use.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
-    /// Calls and wake-ups. As they share a connection, each renewal also tests the subscription.
-    Calls,
-    /// `WAIT`, which would hold up the calls behind it.
-    Confirmations,
-}
-
-/// Any caller drives it, so one that is no longer polled cannot hold up the renewals.
-pub(super) type Dial = Shared<BoxFuture<'static, Result<MultiplexedConnection, Failure>>>;
-
-pub(super) struct Node {
-    pub(super) info: ConnectionInfo,
-    context: Arc<Context>,
-    /// A Sentinel may name a server that has since become a replica.
-    refuses_replica: bool,
-    /// One for each `Purpose`.
-    dials: [Mutex<Option<Arc<Dial>>>; 2],
-}
-
-impl Node {
-    pub(super) fn new(context: &Arc<Context>, info: ConnectionInfo) -> Self {
-        Self {
-            info,
-            context: context.clone(),
-            refuses_replica: false,
-            dials: Default::default(),
+    pub(super) async fn link(self: &Arc<Self>) -> Result<Arc<Link>, Failure> {
+        let mut dialled = Ok(());
+        loop {
+            if let Some(link) = self.state.lock().link.clone() {
+                return Ok(link);
+            }
+            dialled?;
+            let dial = || self.clone().connect().boxed();
+            dialled = self.dial.run(self.context.runtime(), dial).await;
         }
     }
 
-    pub(super) fn primary(context: &Arc<Context>, info: ConnectionInfo) -> Self {
-        Self {
-            refuses_replica: true,
-            ..Self::new(context, info)
+    async fn connect(self: Arc<Self>) -> Result<(), Failure> {
+        if self.state.lock().link.is_some() {
+            return Ok(());
         }
+        let outcome = Link::open(&self.context, &self.endpoint).await;
+        let mut state = self.state.lock();
+        if state.link.is_none() {
+            state.down_since.get_or_insert(self.context.runtime().now());
+            (state.link, state.down_since) = (Some(Arc::new(outcome?)), None);
+        }
+        drop(state);
+        if self.has_calls() && self.context.is_reconnecting.swap(false, Ordering::Relaxed) {
+            events::reconnected(self.endpoint.info.addr());
+        }
+        Ok(())
     }
 
-    /// The connection, made or in the making. A dial that has failed is started again.
-    pub(super) fn dial(&self, purpose: Purpose) -> Arc<Dial> {
-        let mut current = self.dials[purpose as usize].lock();
-        current.take_if(|dial| matches!(dial.peek(), Some(Err(_))));
-        Arc::clone(current.get_or_insert_with(|| {
-            let (context, info) = (self.context.clone(), self.info.clone());
-            let refuses_replica = self.refuses_replica;
-            let dial = async move {
-                let attempt = || connect(&context, &info, purpose, refuses_replica);
-                let connection = context.dialer.hedged(attempt).await?;
-                if context.is_reconnecting.swap(false, Ordering::Relaxed) {
-                    events::reconnected(info.addr());
-                }
-                Ok(connection)
-            };
-            Arc::new(dial.boxed().shared())
-        }))
+    /// One attempt at `questions`, which change nothing on the server.
+    pub(super) async fn ask<T: FromRedisValue>(
+        self: &Arc<Self>,
+        questions: &Pipeline,
+    ) -> Result<T, Failure> {
+        let link = self.context.within(DEFAULT_SILENCE, self.link()).await?;
+        let answers = async { Ok(questions.query_async(&mut link.connection.clone()).await?) };
+        let answers = self.context.within(DEFAULT_SILENCE, answers).await;
+        answers.inspect_err(|failure| {
+            if failure.remedy == Remedy::Reconnect {
+                self.hang_up(&link, &failure.cause);
+            }
+        })
     }
 
-    /// Gives up the connection of `dial`, unless another call has done so already.
-    pub(super) fn hang_up(&self, purpose: Purpose, dial: &Arc<Dial>, cause: &str) {
-        if self.take(purpose, |current| Arc::ptr_eq(current, dial)) {
+    /// Gives up `link`, unless another call has done so already.
+    pub(super) fn hang_up(&self, link: &Arc<Link>, cause: &str) {
+        if self.take(|current| Arc::ptr_eq(current, link)) && self.has_calls() {
             self.context.is_reconnecting.store(true, Ordering::Relaxed);
-            events::connection_lost(self.info.addr(), cause);
+            events::connection_lost(self.endpoint.info.addr(), cause);
         }
     }
 
     pub(super) fn close(&self) {
-        self.take(Purpose::Calls, |_| true);
-        self.take(Purpose::Confirmations, |_| true);
+        self.take(|_| true);
     }
 
-    /// Forgets the current dial if it `matches`, and says whether it had connected.
-    fn take(&self, purpose: Purpose, matches: impl FnOnce(&Arc<Dial>) -> bool) -> bool {
-        let mut current = self.dials[purpose as usize].lock();
-        let Some(dial) = current.take_if(|dial| matches(dial)) else {
-            return false;
-        };
-        // Under the lock, so that a caller who finds the dial gone also reads the new generation.
-        self.context.supersede_calls();
-        drop(current);
-        let had_connected = matches!(dial.peek(), Some(Ok(_)));
-        if had_connected && purpose == Purpose::Calls {
+    fn has_calls(&self) -> bool {
+        matches!(
+            self.endpoint.purpose,
+            Purpose::Calls | Purpose::Confirmations
+        )
+    }
+
+    /// Forgets the link if it `matches`, and says whether it did.
+    fn take(&self, matches: impl FnOnce(&mut Arc<Link>) -> bool) -> bool {
+        let mut state = self.state.lock();
+        let link = state.link.take_if(matches);
+        if link.is_some() && self.has_calls() {
+            // Under the lock, so that a caller who finds the link gone also reads the new
+            // generation.
+            self.context.supersede_calls();
+            drop(state);
             // The subscription ends with the connection, so somebody has to dial again.
             self.context.registry.renew_all();
         }
-        had_connected
+        link.is_some()
     }
 }
 
-async fn connect(
-    context: &Context,
-    info: &ConnectionInfo,
-    purpose: Purpose,
-    refuses_replica: bool,
-) -> Result<MultiplexedConnection, Failure> {
-    let (registry, runtime) = (context.registry.clone(), context.dialer.runtime.clone());
-    let config = context.dialer.config.clone();
-    let config = config.set_push_sender(move |push: PushInfo| {
-        registry.deliver(push, runtime.now());
-        Ok::<(), ()>(())
-    });
-    let mut connection = context.dialer.dial(info, config).await?;
-    // Unlike `INFO` and `ROLE`, `HELLO` needs no permission.
-    let mut hello = redis::cmd("HELLO");
-    check_server(
-        &hello.arg(3).query_async(&mut connection).await?,
-        refuses_replica,
-    )?;
-    if purpose == Purpose::Calls {
-        connection.subscribe(&context.channel).await?;
-    }
-    Ok(connection)
+/// A server that calls go to.
+pub(super) struct Node {
+    calls: Arc<Line>,
+    confirmations: Arc<Line>,
+    is_retired: watch::Sender<bool>,
 }
 
-fn check_server(hello: &HashMap<String, Value>, refuses_replica: bool) -> Result<(), Failure> {
-    let field = |name| {
-        let text = hello.get(name).map(from_redis_value_ref::<String>);
-        text.and_then(Result::ok).unwrap_or_default()
-    };
-    let version = field("version");
-    let numbers: Vec<u32> = version.split('.').flat_map(str::parse).collect();
-    // Only Redis's numbers mean anything here: a proxy or a fork may count in its own way.
-    if field("server") == "redis" && numbers[..] < OLDEST_VERSION[..] {
-        let cause = format!("it is Redis {version}, and {VERSION_NEEDED}");
-        return Err(Failure::rejected(cause));
+impl Node {
+    pub(super) fn new(context: &Arc<Context>, info: ConnectionInfo) -> Arc<Self> {
+        let (registry, runtime) = (context.registry.clone(), context.settings.runtime.clone());
+        let listener = Arc::new(move |push| registry.deliver(push, runtime.now()));
+        Arc::new(Self {
+            calls: Line::new(context, info.clone(), Purpose::Calls, Some(listener)),
+            confirmations: Line::new(context, info, Purpose::Confirmations, None),
+            is_retired: watch::Sender::new(false),
+        })
     }
-    if field("mode") == "sentinel" {
-        let cause = "it is a Sentinel: use `connect_sentinel`";
-        return Err(Failure::rejected(cause));
+
+    pub(super) fn info(&self) -> &ConnectionInfo {
+        &self.calls.endpoint.info
     }
-    if refuses_replica && field("role") == "replica" {
-        let cause = "the server that Sentinel names is a replica";
-        return Err(Failure::new(Remedy::FindPrimary, cause));
+
+    pub(super) fn line(&self, purpose: Purpose) -> &Arc<Line> {
+        match purpose {
+            Purpose::Confirmations => &self.confirmations,
+            _ => &self.calls,
+        }
     }
-    Ok(())
+
+    /// Since when it has been out of reach or a replica.
+    pub(super) fn down_since(&self) -> Option<Duration> {
+        self.calls.state.lock().down_since
+    }
+
+    pub(super) fn close(&self) {
+        self.calls.close();
+        self.confirmations.close();
+    }
+
+    /// Closes a node that is no longer a primary, and ends the attempts that wait for it.
+    pub(super) fn retire(&self) {
+        self.close();
+        self.is_retired.send_replace(true);
+    }
+
+    pub(super) async fn retired(&self) {
+        drop(self.is_retired.subscribe().wait_for(|&it| it).await);
+    }
 }

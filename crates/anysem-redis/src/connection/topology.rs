@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 
+use redis::cluster::NodeAddress;
+use redis::cluster_routing::Slot;
 use redis::{ConnectionInfo, RedisResult};
 
-use super::address::{self, Address, bad_url, parse_url, parse_urls};
+use super::address::{self, bad_url, parse_url, parse_urls};
 use super::cluster::Cluster;
+use super::context::Context;
 use super::failure::Failure;
-use super::node::{Context, Node};
+use super::node::Node;
 use super::sentinel::Sentinels;
+use crate::timing::Timing;
 
 /// Where the user said to connect. It holds passwords, so it is not `Debug`.
 pub(crate) enum Target {
     Single(ConnectionInfo),
-    Cluster(Vec<ConnectionInfo>),
+    Cluster(Vec<(NodeAddress, ConnectionInfo)>),
     Sentinel {
         sentinels: Vec<ConnectionInfo>,
         service: String,
@@ -27,30 +31,35 @@ impl Target {
     }
 
     pub(crate) fn cluster(urls: &[impl AsRef<str>]) -> RedisResult<Self> {
-        let seeds = parse_urls(urls)?;
-        if seeds.iter().any(|seed| Address::of(seed).is_none()) {
-            return Err(bad_url("a Cluster cannot be reached by a Unix socket"));
-        }
-        Ok(Self::Cluster(seeds))
+        let seed = |info: ConnectionInfo| Ok((NodeAddress::try_from(info.addr())?, info));
+        let seeds: RedisResult<_> = parse_urls(urls)?.into_iter().map(seed).collect();
+        seeds.map(Self::Cluster)
     }
 
     pub(crate) fn sentinel(urls: &[impl AsRef<str>], primary: &str) -> RedisResult<Self> {
         let expected = "name the primary with a URL such as redis://mymaster";
         let template = parse_url(primary).map_err(|_| bad_url(expected))?;
+        let name = NodeAddress::try_from(template.addr()).map_err(|_| bad_url(expected))?;
         Ok(Self::Sentinel {
             sentinels: parse_urls(urls)?,
-            service: Address::of(&template)
-                .ok_or_else(|| bad_url(expected))?
-                .host,
+            service: name.host().to_owned(),
             template,
         })
+    }
+
+    pub(crate) fn default_timing(&self) -> Timing {
+        match self {
+            Self::Single(_) => Timing::ONE_SERVER,
+            Self::Cluster(_) => Timing::CLUSTER,
+            Self::Sentinel { .. } => Timing::SENTINEL,
+        }
     }
 
     /// Hosts and ports alone, for messages.
     pub(super) fn describe(&self) -> String {
         match self {
             Self::Single(server) => server.addr().to_string(),
-            Self::Cluster(seeds) => address::list(seeds),
+            Self::Cluster(seeds) => address::list(seeds.iter().map(|(_, info)| info)),
             Self::Sentinel {
                 sentinels, service, ..
             } => {
@@ -62,25 +71,27 @@ impl Target {
 
 pub(super) enum Topology {
     Single(Arc<Node>),
-    Cluster(Cluster),
-    Sentinel(Sentinels),
+    Cluster(Arc<Cluster>),
+    Sentinel(Arc<Sentinels>),
 }
 
 impl Topology {
     pub(super) fn new(context: &Arc<Context>, target: Target) -> Self {
         match target {
-            Target::Single(server) => Self::Single(Arc::new(Node::new(context, server))),
-            Target::Cluster(seeds) => Self::Cluster(Cluster::new(context, seeds)),
+            Target::Single(server) => Self::Single(Node::new(context, server)),
+            Target::Cluster(seeds) => Self::Cluster(Arc::new(Cluster::new(context, seeds))),
             Target::Sentinel {
                 sentinels,
                 service,
                 template,
-            } => Self::Sentinel(Sentinels::start(context, sentinels, service, template)),
+            } => Self::Sentinel(Arc::new(Sentinels::new(
+                context, sentinels, service, template,
+            ))),
         }
     }
 
     /// The node that serves `slot`, as far as is known.
-    pub(super) fn primary(&self, slot: u16) -> Option<Arc<Node>> {
+    pub(super) fn primary(&self, slot: Option<Slot>) -> Option<Arc<Node>> {
         match self {
             Self::Single(node) => Some(node.clone()),
             Self::Cluster(cluster) => cluster.primary(slot),
@@ -103,5 +114,11 @@ impl Topology {
             Self::Cluster(cluster) => cluster.close(),
             Self::Sentinel(sentinels) => sentinels.close(),
         }
+    }
+}
+
+impl Drop for Topology {
+    fn drop(&mut self) {
+        self.close();
     }
 }

@@ -12,7 +12,7 @@ local SLICES = 1024
 
 local log = KEYS[4]
 local period, per_token, burst
-local last_start, missing, lateness, spent
+local last_start, missing, lateness, spent, total
 -- The entries at the front of the log that have left the window. They are removed last, because a
 -- script cannot touch a key that it has emptied while the key's slot is being migrated.
 local outdated = 0
@@ -21,25 +21,27 @@ local outdated = 0
 policy.other_version = '1+unpaced'
 
 function policy.configure(setting)
-  local tokens, nanos, size = string.match(setting, '^(%d+) (%d+) (%w+)$')
+  local tokens, nanos, size = match(setting, '^(%d+) (%d+) (%w+)$')
   period, burst = math.min(nanos / 1000, FOREVER), tonumber(size)
   per_token, policy.capacity = period / tokens, tokens + (burst or 1) - 1
   if not burst then policy.version = policy.other_version end
+  policy.horizon = math.max(period, (burst or 0) * per_token)
 
-  local own = call('HMGET', KEYS[1], 'last_start', 'missing', 'lateness', 'spent')
+  local own = call('HMGET', KEYS[1], 'last_start', 'missing', 'lateness', 'spent', 'total')
   last_start, missing = tonumber(own[1] or 0), tonumber(own[2] or 0)
   lateness, spent = tonumber(own[3] or 0), tonumber(own[4] or 0)
-  -- Eviction may have taken the log or its sum.
-  if spent == 0 or call('EXISTS', log) == 0 then
-    call('DEL', log)
-    spent = 0
+  -- Earlier releases count their starts in `spent` alone.
+  total = math.max(own[5] or 0, spent)
+  -- If the log alone was deleted, all of its starts count as made with the last one.
+  if spent > 0 and call('EXISTS', log) == 0 then
+    call('RPUSH', log, int(last_start) .. ' ' .. int(spent))
   end
 end
 
 local function bucket_full_at() return last_start - now + missing * per_token end
 
 local function parse(entry)
-  local start, cost = string.match(entry, '^(%d+) (%d+)$')
+  local start, cost = match(entry, '^(%d+) (%d+)$')
   return tonumber(start), tonumber(cost)
 end
 
@@ -69,7 +71,7 @@ local function record(cost)
   else
     call('RPUSH', log, int(now) .. ' ' .. int(cost))
   end
-  last_start, spent = now, spent + cost
+  last_start, spent, total = now, spent + cost, total + cost
 end
 
 function policy.take(cost, _, waited)
@@ -98,9 +100,23 @@ function policy.memory()
 end
 
 function policy.save(expires)
-  call('HSET', KEYS[1], 'last_start', int(last_start), 'missing', format('%.17g', missing),
-    'lateness', int(lateness), 'spent', int(spent))
+  local start, bucket = int(last_start), format('%.17g', missing)
+  local window, sum = int(spent), int(total)
+  call('HSET', KEYS[1], 'last_start', start, 'missing', bucket, 'lateness', int(lateness),
+    'spent', window, 'total', sum)
   call('PEXPIREAT', log, expires)
   if outdated > 0 then call('LPOP', log, int(outdated)) end
+  return format('%s %s %s %s', start, bucket, window, sum)
+end
+
+-- Nobody knows when the lost starts were made, so they count as made with the last one.
+function policy.recall(summary)
+  local start, bucket, window, sum = numbers(summary)
+  if start - now + policy.horizon <= 0 then return end
+  if start > last_start then last_start, missing = start, bucket end
+  local lost = math.min(sum - total, window)
+  if lost <= 0 then return end
+  call('RPUSH', log, int(last_start) .. ' ' .. int(lost))
+  spent, total = spent + lost, sum
 end
 

@@ -6,5 +6,8 @@ function policy.take(weight, held) return held + weight <= policy.capacity end
 
 function policy.memory() return 0 end
 
-function policy.save() end
+function policy.save() return '' end
+
+function policy.recall() end
+
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anysem::Rate;
 use anysem_redis::{Builder, Client, ErrorKind};
 
+use crate::support::cluster::{Cluster, SLOT_OF_A, id};
 use crate::support::server::Port;
 use crate::support::*;
 
@@ -23,61 +24,16 @@ const NAMES: [&str; 12] = [
     "żółć 🚦",
 ];
 
-/// The hash slot of the name "a", which the last node serves.
-const SLOT_OF_A: u16 = 15495;
-
-/// A node, and the port on which it talks to the others.
-fn start_node() -> (Server, Port) {
-    let (port, bus) = Port::reserve_with_bus();
-    let options = [
-        "--cluster-enabled",
-        "yes",
-        "--cluster-require-full-coverage",
-        "no",
-    ];
-    (Server::on(port, &options), bus)
-}
-
-fn id(node: &Server) -> String {
-    node.query(&["CLUSTER", "MYID"])
-}
-
-fn meet(node: &Server, other: &Server) {
-    node.run(&format!("CLUSTER MEET 127.0.0.1 {}", other.port.number()));
-}
-
 async fn connect_to(builder: Builder, seed: &Server) -> Client {
     let connect = async || builder.clone().connect_cluster(&[&seed.url]).await;
     retry(connect).await.unwrap()
 }
 
-async fn start_cluster() -> ([Server; 3], [Port; 3]) {
-    let [a, b, c] = [(); 3].map(|()| start_node());
-    let (nodes, buses) = ([a.0, b.0, c.0], [a.1, b.1, c.1]);
-    let ranges = [0..5461, 5461..10923, 10923..16384];
-    for ((node, slots), epoch) in nodes.iter().zip(ranges).zip(1..) {
-        let slots: String = slots.map(|slot| format!(" {slot}")).collect();
-        node.run(&format!("CLUSTER ADDSLOTS{slots}"));
-        node.run(&format!("CLUSTER SET-CONFIG-EPOCH {epoch}"));
-    }
-    for (node, other) in [(0, 1), (0, 2), (1, 2)] {
-        meet(&nodes[node], &nodes[other]);
-    }
-    let is_ready = |node: &Server| {
-        let info: String = node.query(&["CLUSTER", "INFO"]);
-        let peers: String = node.query(&["CLUSTER", "NODES"]);
-        info.contains("cluster_state:ok")
-            && info.contains("cluster_slots_ok:16384")
-            && peers.matches(" connected ").count() == 3
-    };
-    until(async || nodes.iter().all(is_ready)).await;
-    (nodes, buses)
-}
-
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn any_name_works_on_a_cluster() {
-    let (mut nodes, _buses) = start_cluster().await;
+    let mut cluster = Cluster::start().await;
+    let nodes = &mut cluster.nodes;
     let first = connect_to(builder(ENDLESS), &nodes[0]).await;
     let second = connect_to(builder(ENDLESS), &nodes[2]).await;
 
@@ -96,7 +52,7 @@ async fn any_name_works_on_a_cluster() {
     }
     assert!(nodes.iter().all(|node| node.query::<u32>(&["DBSIZE"]) > 0));
 
-    for node in &nodes {
+    for node in nodes.iter() {
         node.query::<()>(&["SCRIPT", "FLUSH"]);
         node.query::<()>(&["CLIENT", "KILL", "TYPE", "pubsub"]);
     }
@@ -121,7 +77,8 @@ async fn any_name_works_on_a_cluster() {
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn wake_ups_outlast_broken_connections_on_a_cluster() {
-    let (nodes, _buses) = start_cluster().await;
+    let cluster = Cluster::start().await;
+    let nodes = &cluster.nodes;
     let dead_seed = Port::reserve();
     let seeds = [&dead_seed.url(), &nodes[0].url];
     let client = builder(ENDLESS).connect_cluster(&seeds).await.unwrap();
@@ -135,7 +92,7 @@ async fn wake_ups_outlast_broken_connections_on_a_cluster() {
         for (permit, semaphore) in held.drain(..) {
             waiting.push((permit, Waiter::queue(&semaphore, 1).await, semaphore));
         }
-        for node in &nodes {
+        for node in nodes.iter() {
             for kind in kinds {
                 node.query::<()>(&["CLIENT", "KILL", "TYPE", kind]);
             }
@@ -150,21 +107,9 @@ async fn wake_ups_outlast_broken_connections_on_a_cluster() {
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn calls_permits_and_wake_ups_move_to_the_replica_of_a_frozen_primary() {
-    let (nodes, _buses) = start_cluster().await;
-    let (replica, _bus) = start_node();
-    for node in &nodes {
-        meet(&replica, node);
-    }
-    let (primary_id, replica_id) = (id(&nodes[2]), id(&replica));
-    until(async || replica.says("CLUSTER SLOTS", &primary_id)).await;
-    replica.run(&format!("CLUSTER REPLICATE {primary_id}"));
-    until_replicating(&replica).await;
-    until(async || {
-        nodes
-            .iter()
-            .all(|node| node.says("CLUSTER NODES", &replica_id))
-    })
-    .await;
+    let mut cluster = Cluster::start().await;
+    let replica = cluster.add_replica().await;
+    let nodes = &cluster.nodes;
 
     // The only node that these clients were told of is the one that freezes.
     let open_with = async |builder| open_on(&connect_to(builder, &nodes[2]).await, "a").await;
@@ -173,7 +118,7 @@ async fn calls_permits_and_wake_ups_move_to_the_replica_of_a_frozen_primary() {
     let watched = open_with(builder(Duration::from_secs(30)).timeout(Duration::from_secs(2))).await;
     let listening = open_with(builder(ENDLESS).timeout(4 * SHORT)).await;
 
-    nodes[2].freeze();
+    cluster.freeze(2);
     replica.run("CLUSTER FAILOVER TAKEOVER");
     let sees_the_permit = async || {
         watched
@@ -202,14 +147,15 @@ async fn calls_permits_and_wake_ups_move_to_the_replica_of_a_frozen_primary() {
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn a_frozen_node_holds_up_no_wake_up_of_the_other_nodes() {
-    let (nodes, _buses) = start_cluster().await;
+    let cluster = Cluster::start().await;
+    let nodes = &cluster.nodes;
     let client = connect_to(builder(ENDLESS), &nodes[0]).await;
     let (frozen, healthy) = (
         client.semaphore("b", 1).await.unwrap(),
         client.semaphore("a", 1).await.unwrap(),
     );
     assert_eq!(nodes[0].query::<u32>(&["EXISTS", "anysem:{b}:sem"]), 1);
-    nodes[0].freeze();
+    cluster.freeze(0);
     let stuck = tokio::spawn(async move { frozen.acquire().await });
     for _ in 0..5 {
         hand_over(&healthy, healthy.acquire().await.unwrap()).await;
@@ -222,7 +168,8 @@ async fn a_frozen_node_holds_up_no_wake_up_of_the_other_nodes() {
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn a_holder_keeps_its_permit_while_the_slot_migrates() {
-    let (nodes, _buses) = start_cluster().await;
+    let cluster = Cluster::start().await;
+    let nodes = &cluster.nodes;
     let (source, target) = (&nodes[2], &nodes[0]);
     let client = connect_to(builder(ENDLESS), target).await;
     let semaphore = client.semaphore("a", 1).await.unwrap();
@@ -279,7 +226,7 @@ async fn a_holder_keeps_its_permit_while_the_slot_migrates() {
     source.query::<()>(&migrate);
     check_with_keys_on(target).await;
 
-    for node in &nodes {
+    for node in nodes.iter() {
         node.run(&format!("CLUSTER SETSLOT {SLOT_OF_A} NODE {}", id(target)));
     }
     hand_over(&semaphore, permit).await;

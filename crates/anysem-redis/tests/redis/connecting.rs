@@ -88,6 +88,15 @@ async fn nonsense_settings_are_named() {
     );
 }
 
+/// `cargo test` runs this one, and `.ci/redis` has the feature on.
+#[test]
+#[cfg(not(feature = "smol"))]
+fn smol_without_its_feature_is_an_error_that_names_it() {
+    let port = Port::reserve();
+    let outcome = smol::block_on(Client::builder(anysem_smol::Smol).connect(&port.url()));
+    assert_fails(outcome, ErrorKind::InvalidInput, "the feature `smol`");
+}
+
 #[tokio::test]
 async fn a_server_older_than_6_2_is_refused() {
     let hello = b"%2\r\n+server\r\n+redis\r\n+version\r\n+6.0.16\r\n";
@@ -201,9 +210,12 @@ async fn the_documented_permissions_allow_a_database_and_no_flush() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
-async fn the_permissions_that_the_first_release_documented_are_still_enough() {
+async fn the_permissions_that_the_first_release_documented_lack_only_info() {
     let server = Server::start();
     server.run("ACL SETUSER app -@all +@scripting +@pubsub +@read +@write +time");
+    let outcome = builder(ENDLESS).connect(&server.url).await;
+    assert_fails(outcome, ErrorKind::Rejected, "needs the ACL rules +info");
+    server.run("ACL SETUSER app +info");
     let semaphore = open(&server.url, 1, ENDLESS).await;
     semaphore.set_limit(1).await.unwrap();
     hand_over(&semaphore, semaphore.acquire().await.unwrap()).await;

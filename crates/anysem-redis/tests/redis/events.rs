@@ -59,8 +59,13 @@ async fn reconnects_failed_renewals_and_lost_leases_are_events() {
     until_logged(r#"WARN anysem_redis: release failed name="s""#, "MISCONF").await;
 
     server.accept_writes();
+    until(async || usage(&semaphore).await == (1, 0)).await;
     server.run("FLUSHALL");
+    // A newcomer is served, so the permit cannot be put back.
+    let newcomer = open(&server.admin_url, 2, ENDLESS).await;
+    let _served = newcomer.try_acquire().await.unwrap();
     server.run("CLIENT KILL USER app");
+    until_logged("WARN anysem_redis: state lost or moved", r#"name="s""#).await;
     let lost = format!(
         r#"WARN anysem_redis: lease lost name="s" token={}"#,
         permit.token()

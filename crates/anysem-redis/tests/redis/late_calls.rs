@@ -20,7 +20,8 @@ async fn set_up() -> (Server, Proxy, Client) {
 async fn assert_late_copy_changes_nothing(server: &Server, proxy: &Proxy, key: &str) {
     let state = || {
         let mut fields: BTreeMap<String, String> = server.query(&["HGETALL", key]);
-        assert!(fields.remove("expires").is_some());
+        // A renewal changes these.
+        assert!(fields.remove("expires").is_some() && fields.remove("notes").is_some());
         fields
     };
     let before = state();
@@ -81,7 +82,7 @@ async fn a_late_renewal_does_not_bring_a_released_permit_back() {
     until(async || server.says("HKEYS anysem:{s}:sem", "seen:")).await;
     permit.release().await.unwrap();
     assert_late_copy_changes_nothing(&server, &proxy, "anysem:{s}:sem").await;
-    assert_eq!(server.query::<u32>(&["EXISTS", "anysem:{s}:sem:leases"]), 0);
+    assert_eq!(usage(&semaphore).await, (0, 0));
 }
 
 #[tokio::test]
@@ -91,11 +92,8 @@ async fn a_late_limit_does_not_replace_a_newer_one() {
     let semaphore = client.semaphore("s", 1).await.unwrap();
     proxy.set(Fault::DelayCall);
     semaphore.set_limit(2).await.unwrap();
-    open(&server.url, 2, ENDLESS)
-        .await
-        .set_limit(3)
-        .await
-        .unwrap();
+    let other = open(&server.url, 2, ENDLESS).await;
+    other.set_limit(3).await.unwrap();
     assert_late_copy_changes_nothing(&server, &proxy, "anysem:{s}:sem").await;
     assert_eq!(semaphore.counts().await.unwrap().limit(), 3);
 }

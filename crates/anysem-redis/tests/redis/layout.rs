@@ -52,10 +52,10 @@ async fn a_semaphore_is_written_as_version_1() {
 
     let [channel]: [String; 1] = server.query(&["PUBSUB", "CHANNELS"]);
     let client = channel.strip_prefix("anysem:wake:").unwrap();
-    let (holder, waiter) = (format!("{client}:0.0"), format!("{client}:0.1"));
+    let [member, holder, waiter] = [0, 1, 2].map(|request| format!("{client}:0.{request}"));
     let arrival: f64 = server.query(&["ZSCORE", QUEUE, &waiter]);
     assert!(during.contains(&permit.token()) && during.contains(&(arrival as u64)));
-    for request in [&holder, &waiter] {
+    for request in [&member, &holder, &waiter] {
         let ends: f64 = server.query(&["ZSCORE", LEASES, request]);
         let began = ends as u64 - 3_600_000;
         assert!((start / 1000..=during.end() / 1000).contains(&began));
@@ -65,10 +65,27 @@ async fn a_semaphore_is_written_as_version_1() {
     for key in [STATE, LEASES, QUEUE] {
         assert_expires_at(&server, key, &expires);
     }
+    let record: String = server.query(&["HGET", STATE, "era"]);
+    let numbers: Vec<u64> = record
+        .split(' ')
+        .map(|word| word.parse().unwrap())
+        .collect();
+    let [era, joined, 0, 3_600_000] = numbers[..] else {
+        panic!("{record}");
+    };
+    assert!(during.contains(&era) && during.contains(&joined));
+    let info: redis::InfoDict = server.query(&["INFO", "server"]);
+    let member_end: f64 = server.query(&["ZSCORE", LEASES, &member]);
+    let run_id: String = info.get("run_id").unwrap();
     let expected = [
+        ("server", &*run_id),
+        ("era", &record),
+        ("notes", &format!("{member_end} 0")),
+        ("dated", "3"),
+        (&member, &format!("0 {era} member")),
         ("version", "1"),
         ("setting", "3"),
-        ("counts", "2 1 1"),
+        ("counts", "2 2 1"),
         ("token", &arrival.to_string()),
         ("expires", &expires),
         (&holder, &format!("2 {}", permit.token())),
@@ -101,15 +118,9 @@ async fn a_semaphore_of_version_1_is_read_and_its_waiters_are_told() {
     messages.subscribe("anysem:wake:old").unwrap();
 
     let semaphore = open(&server.url, 4, ENDLESS).await;
-    for expected in ["old:first 8000000000000001 0", "old:second -2 0"] {
-        assert_eq!(
-            messages
-                .get_message()
-                .unwrap()
-                .get_payload::<String>()
-                .unwrap(),
-            expected
-        );
+    for expected in ["old:first 8000000000000001 0 ", "old:second -2 0 "] {
+        let message: String = messages.get_message().unwrap().get_payload().unwrap();
+        assert!(message.starts_with(expected), "{message}");
     }
     assert_eq!(usage(&semaphore).await, (3, 0));
     assert_eq!(
@@ -135,9 +146,13 @@ async fn a_rate_is_written_as_version_1() {
     let start = server_micros(&server);
     limiter.acquire_many(3).await.unwrap();
     assert_eq!(limiter.queued().await.unwrap(), 0);
-    assert_eq!(keys(&server), [state, log]);
+    assert_eq!(keys(&server), [state, &format!("{state}:leases"), log]);
 
     let mut fields = hash(&server, state);
+    // These are as for a semaphore.
+    fields.retain(|field, _| {
+        !field.contains(':') && !["server", "era", "notes", "dated"].contains(&&**field)
+    });
     let last_start = fields.remove("last_start").unwrap();
     assert!((start..=server_micros(&server)).contains(&last_start.parse().unwrap()));
     assert_eq!(fields.remove("token").unwrap(), last_start);
@@ -147,7 +162,7 @@ async fn a_rate_is_written_as_version_1() {
     assert!(expires.parse::<u64>().unwrap() >= start / 1000 + 3_600_000 + 5_400_000);
     assert_eq!(
         format!("{fields:?}"),
-        r#"{"counts": "0 0 0", "lateness": "0", "missing": "3", "setting": "2 3600000000000 3", "spent": "3", "version": "1"}"#
+        r#"{"counts": "0 1 0", "lateness": "0", "missing": "3", "setting": "2 3600000000000 3", "spent": "3", "total": "3", "version": "1"}"#
     );
     let entries: Vec<String> = server.query(&["LRANGE", log, "0", "-1"]);
     assert_eq!(entries, [format!("{last_start} 3")]);
@@ -222,8 +237,7 @@ async fn keys_expire_once_nobody_has_them_open() {
 
     // A process that keeps being turned away does not keep the old limit alive.
     until(async || client.semaphore("s", 2).await.is_ok()).await;
-    run(&server, "DEL|anysem:{s}:sem");
-    until(async || keys(&server) == ["anysem:{idle}:sem"]).await;
+    until(async || keys(&server) == ["anysem:{idle}:sem", "anysem:{idle}:sem:leases"]).await;
 }
 
 #[tokio::test]

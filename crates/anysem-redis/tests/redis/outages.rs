@@ -1,4 +1,4 @@
-//! A server that forgets, and a network that fails.
+//! A server that is down, and a network that fails.
 
 use std::future::pending;
 use std::time::Duration;
@@ -9,64 +9,6 @@ use tokio::sync::oneshot;
 
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::*;
-
-/// Holds the only permit, has a waiter queue, and checks both after `failure`.
-async fn recovers_from(lease: Duration, failure: impl FnOnce(&mut Server)) {
-    let mut server = Server::start();
-    let semaphore = open(&server.url, 5, lease).await;
-    semaphore.set_limit(1).await.unwrap();
-    let permit = semaphore.acquire().await.unwrap();
-    let waiter = Waiter::queue(&semaphore, 1).await;
-    failure(&mut server);
-
-    assert_eq!(soon(permit.lost()).await.kind(), ErrorKind::LeaseRevoked);
-    assert!(permit.is_lost());
-    let successor = waiter.permit().await;
-    assert!(successor.token() > permit.token());
-    assert_eq!(
-        permit.release().await.unwrap_err().kind(),
-        ErrorKind::LeaseRevoked
-    );
-    let counts = semaphore.counts().await.unwrap();
-    assert_eq!((counts.limit(), counts.held()), (1, 1));
-
-    let next = Waiter::queue(&semaphore, 1).await;
-    successor.release().await.unwrap();
-    drop(next.permit().await);
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server: run .ci/redis"]
-async fn clients_recover_from_a_restart() {
-    recovers_from(ENDLESS, |server| server.launch(&[])).await;
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server: run .ci/redis"]
-async fn clients_recover_from_a_flush_of_keys_and_scripts() {
-    recovers_from(2 * SHORT, |server| {
-        server.query::<()>(&["SCRIPT", "FLUSH"]);
-        server.query::<()>(&["FLUSHALL"]);
-    })
-    .await;
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server: run .ci/redis"]
-async fn clients_recover_from_the_eviction_of_any_one_key() {
-    for key in [
-        "anysem:{s}:sem",
-        "anysem:{s}:sem:leases",
-        "anysem:{s}:sem:queue",
-    ] {
-        recovers_from(ENDLESS, |server| {
-            assert_eq!(server.query::<u32>(&["DEL", key]), 1);
-            // Reconnecting makes the client look now.
-            server.query::<()>(&["CLIENT", "KILL", "TYPE", "pubsub"]);
-        })
-        .await;
-    }
-}
 
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
@@ -163,17 +105,6 @@ async fn run_drops_its_job_when_the_lease_is_lost() {
     assert_eq!(watch.try_recv(), Err(oneshot::error::TryRecvError::Closed));
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server: run .ci/redis"]
-async fn run_reports_a_loss_that_only_the_release_finds() {
-    let server = Server::start();
-    let semaphore = open(&server.url, 1, ENDLESS).await;
-    let outcome = semaphore
-        .run(async { server.query::<()>(&["FLUSHALL"]) })
-        .await;
-    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::LeaseRevoked);
-}
-
 /// A semaphore whose calls give up after `SHORT`.
 async fn impatient(url: &str, lease: Duration) -> Semaphore {
     let client = retry(async || builder(lease).timeout(SHORT).connect(url).await).await;
@@ -211,13 +142,35 @@ async fn assert_every_call_fails(semaphore: &Semaphore, waiter: Waiter) {
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn every_call_fails_while_the_server_is_down_and_works_again_after() {
     let mut server = Server::start();
-    let semaphore = impatient(&server.url, ENDLESS).await;
+    let semaphore = impatient(&server.url, SHORT).await;
     let _held = retry(async || semaphore.acquire().await).await.unwrap();
     let waiter = Waiter::queue(&semaphore, 1).await;
     server.process = None;
     assert_every_call_fails(&semaphore, waiter).await;
     server.launch(&[]);
     drop(retry(async || semaphore.acquire().await).await.unwrap());
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_waiter_keeps_its_place_through_an_outage_longer_than_the_timeout() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let other = open(&server.url, 1, ENDLESS).await;
+    let permit = other.acquire().await.unwrap();
+    let semaphore = impatient(&proxy.url, ENDLESS).await;
+    let first = Waiter::queue(&semaphore, 1).await;
+    let _second = Waiter::queue(&other, 1).await;
+    proxy.set(Fault::Silence);
+    for _ in 0..2 {
+        assert_eq!(
+            semaphore.counts().await.unwrap_err().kind(),
+            ErrorKind::Unreachable
+        );
+    }
+    proxy.set(Fault::None);
+    permit.release().await.unwrap();
+    drop(first.permit().await);
 }
 
 #[tokio::test]
@@ -280,26 +233,4 @@ async fn a_call_succeeds_even_if_every_reply_takes_longer_than_the_lease() {
     let semaphore = open(&proxy.url, 1, Duration::from_millis(100)).await;
     semaphore.set_limit(2).await.unwrap();
     assert_eq!(semaphore.counts().await.unwrap().limit(), 2);
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server: run .ci/redis"]
-async fn a_restart_from_an_old_snapshot_loses_what_the_manual_says() {
-    let mut server = Server::start();
-    let semaphore = open(&server.url, 2, ENDLESS).await;
-    let (kept, released) = (
-        semaphore.acquire().await.unwrap(),
-        semaphore.acquire().await.unwrap(),
-    );
-    server.run("SAVE");
-    released.release().await.unwrap();
-    semaphore.set_limit(5).await.unwrap();
-    let later = semaphore.acquire_many(3).await.unwrap();
-
-    server.launch(&[]);
-    assert_eq!(soon(later.lost()).await.kind(), ErrorKind::LeaseRevoked);
-    let counts = semaphore.counts().await.unwrap();
-    assert_eq!((counts.limit(), counts.held()), (2, 2));
-    kept.release().await.unwrap();
-    assert!(semaphore.acquire().await.unwrap().token() > later.token());
 }

@@ -141,19 +141,6 @@ async fn a_start_whose_reply_is_lost_is_counted_once() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
-async fn a_rate_recovers_from_the_eviction_of_either_key() {
-    let server = Server::start();
-    let limiter = open_rate(&server.url, Rate::per(1, ENDLESS).burst(2)).await;
-    for key in ["anysem:{r}:rate", "anysem:{r}:rate:log"] {
-        assert!(limiter.try_acquire().await.unwrap());
-        assert_eq!(server.query::<u32>(&["DEL", key]), 1);
-    }
-    assert!(limiter.try_acquire().await.unwrap());
-    assert!(!limiter.try_acquire().await.unwrap());
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server: run .ci/redis"]
 async fn an_unpaced_rate_gives_its_whole_allowance_at_once_and_no_more() {
     let server = Server::start();
     let client = connect(&server.url, ENDLESS).await;

@@ -15,7 +15,10 @@ const SCRIPT: &str = concat!(
     include_str!("../../src/scripts/prelude.lua"),
     "now = tonumber(table.remove(ARGV))\n",
     include_str!("../../src/scripts/rate.lua"),
+    include_str!("../../src/scripts/leases.lua"),
+    include_str!("../../src/scripts/recovery.lua"),
     include_str!("../../src/scripts/queue.lua"),
+    include_str!("../../src/scripts/reply.lua"),
 );
 /// In the year 2096, so that the real clock expires no key.
 const EPOCH: u64 = 4_000_000_000_000_000;
@@ -49,9 +52,10 @@ impl Shared {
         let setting = format!("{} {} {burst}", rate.tokens(), rate.period().as_nanos());
         let mut call = self.script.key(&["state", "leases", "queue", "log"]);
         call.arg((operation, setting, 86_400_000, "seen:test", 0));
+        call.arg(("a run id", "0 0 0 0", 0, "0 0"));
         call.arg((operands, EPOCH + micros));
         let reply: String = call.invoke(&mut self.connection).unwrap();
-        let numbers = reply.split_once('|').unwrap().1.split(' ');
+        let numbers = reply.rsplit_once('|').unwrap().1.split(' ');
         let numbers: Vec<i64> = numbers.map(|word| word.parse().unwrap()).collect();
         (numbers[2] as u32, numbers[4..].to_vec())
     }
@@ -126,7 +130,7 @@ fn no_window_holds_too_much_however_late_the_waiters_come() {
         }
         let (mut now, mut starts) = (0, Vec::new());
         while starts.len() < costs.len() {
-            let (waiters, _) = shared.call(now, "renew", &[]);
+            let (waiters, _) = shared.call(now, "check", &[]);
             starts.resize(costs.len() - waiters as usize, now);
             now += random.random_range(1..[200, 20_000, 150_000][starts.len() % 3]);
         }
@@ -150,7 +154,7 @@ fn a_coarse_timer_does_not_drag_a_high_rate_down_and_the_log_stays_short() {
         shared.enter(0, "acquire", 1);
     }
     let (waiters, _) = (1..=120)
-        .map(|tick| shared.call(tick * 10_000, "renew", &[]))
+        .map(|tick| shared.call(tick * 10_000, "check", &[]))
         .last()
         .unwrap();
     assert!((2380..=2401).contains(&(3000 - waiters)), "{waiters} wait");

@@ -6,10 +6,6 @@ use anysem_redis::ErrorKind;
 use crate::support::proxy::Proxy;
 use crate::support::*;
 
-fn replicated_counts(replica: &Server) -> Option<String> {
-    replica.query(&["HGET", "anysem:{s}:sem", "counts"])
-}
-
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn a_client_follows_a_failover_behind_one_address() {
@@ -17,7 +13,7 @@ async fn a_client_follows_a_failover_behind_one_address() {
     let (new, proxy) = (replica_of(&old).await, Proxy::to(&old).await);
     let semaphore = open(&proxy.url, 1, ENDLESS).await;
     let permit = semaphore.acquire().await.unwrap();
-    until(async || replicated_counts(&new).as_deref() == Some("1 1 0")).await;
+    until(async || is_stored(&new, &permit)).await;
 
     // The client's connection stays open, to what is now a replica.
     new.run("REPLICAOF NO ONE");
@@ -38,7 +34,7 @@ async fn a_grant_waits_for_the_replica_even_if_another_client_made_it() {
         .unwrap();
     let semaphore = client.semaphore("s", 1).await.unwrap();
     let permit = semaphore.acquire().await.unwrap();
-    assert_eq!(replicated_counts(&replica).unwrap(), "1 1 0");
+    assert!(is_stored(&replica, &permit));
     permit.release().await.unwrap();
 
     let permit = open(&primary.url, 1, ENDLESS)
@@ -48,9 +44,10 @@ async fn a_grant_waits_for_the_replica_even_if_another_client_made_it() {
         .unwrap();
     let waiter = Waiter::queue(&semaphore, 1).await;
     replica.freeze();
-    let waits = primary.calls("wait");
     permit.release().await.unwrap();
-    until(async || primary.calls("wait") >= waits + 3).await;
+    until(async || primary.says("INFO clients", "blocked_clients:1")).await;
+    // Longer than a connection may stay silent.
+    tokio::time::sleep(SHORT).await;
     assert_eq!(usage(&semaphore).await, (1, 0));
     assert!(!waiter.0.is_finished());
     replica.thaw();
@@ -59,6 +56,27 @@ async fn a_grant_waits_for_the_replica_even_if_another_client_made_it() {
         replica.query::<u64>(&["HGET", "anysem:{s}:sem", "token"]),
         token
     );
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_confirmation_goes_on_when_its_primary_becomes_a_replica() {
+    let old = Server::start();
+    let (new, proxy) = (replica_of(&old).await, Proxy::to(&old).await);
+    let client = builder(ENDLESS)
+        .wait_for_replicas(1)
+        .connect(&proxy.url)
+        .await;
+    let semaphore = open_on(&client.unwrap(), "s").await;
+    until_caught_up(&old, &new).await;
+    new.run("REPLICAOF NO ONE");
+    let swap = async {
+        until(async || old.says("INFO clients", "blocked_clients:1")).await;
+        proxy.switch_to(&new);
+        old.run(&format!("REPLICAOF 127.0.0.1 {}", new.port.number()));
+    };
+    let permit = tokio::join!(soon(semaphore.acquire()), swap).0.unwrap();
+    assert!(is_stored(&new, &permit) && is_stored(&old, &permit));
 }
 
 #[tokio::test]

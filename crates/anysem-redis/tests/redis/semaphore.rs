@@ -4,8 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use anysem_redis::{Client, ErrorKind};
-use anysem_smol::Smol;
+use anysem_redis::ErrorKind;
 use futures_util::FutureExt;
 
 use crate::support::*;
@@ -243,6 +242,7 @@ async fn a_release_wakes_only_those_that_it_serves() {
 
 #[tokio::test]
 #[ignore = "needs redis-server: run .ci/redis"]
+#[cfg(feature = "smol")]
 async fn smol_and_tokio_share_a_semaphore() {
     let server = Server::start();
     let semaphore = open(&server.url, 1, ENDLESS).await;
@@ -251,7 +251,9 @@ async fn smol_and_tokio_share_a_semaphore() {
     // A plain thread, where the redis crate finds no tokio runtime.
     let on_smol = std::thread::spawn(move || {
         smol::block_on(async {
-            let client = Client::builder(Smol).lease(ENDLESS).timeout(PATIENCE);
+            let client = anysem_redis::Client::builder(anysem_smol::Smol)
+                .lease(ENDLESS)
+                .timeout(PATIENCE);
             let semaphore = client.connect(&url).await?.semaphore("s", 1).await?;
             semaphore.acquire().await.map(|permit| permit.token())
         })

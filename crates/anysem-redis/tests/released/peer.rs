@@ -37,6 +37,12 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
             ("start", _) => show(limiter.acquire().await),
             ("try_start", _) => show(limiter.try_acquire().await),
             ("set_burst", size) => show(limiter.set_rate(rate.burst(size.parse()?)).await),
+            #[cfg(feature = "d50db3f")]
+            ("set_unpaced", tokens) => show(
+                limiter
+                    .set_rate(Rate::per(tokens.parse()?, HOUR).unpaced())
+                    .await,
+            ),
             ("adopt", _) => show(client.adopt_rate_limiter("r", rate).await),
             _ => return Err(format!("unknown order {order:?}").into()),
         };

@@ -1,6 +1,9 @@
+pub(crate) mod cluster;
 pub(crate) mod lock_files;
 pub(crate) mod proxy;
+pub(crate) mod sentinel;
 pub(crate) mod server;
+pub(crate) mod traffic;
 pub(crate) mod worker;
 
 use std::time::Duration;
@@ -91,6 +94,26 @@ pub(crate) async fn replica_of(primary: &Server) -> Server {
 
 pub(crate) async fn until_replicating(replica: &Server) {
     until(async || replica.says("INFO replication", "master_link_status:up")).await;
+}
+
+/// Waits until `replica` has all that `primary` has written so far.
+pub(crate) async fn until_caught_up(primary: &Server, replica: &Server) {
+    until_replicating(replica).await;
+    // The primary may begin to stream only with the next write.
+    primary.run("SET {a} 1 PX 1");
+    let offset = |server: &Server| {
+        let info: redis::InfoDict = server.query(&["INFO", "replication"]);
+        info.get::<u64>("master_repl_offset").unwrap()
+    };
+    let written = offset(primary);
+    until(async || offset(replica) >= written).await;
+}
+
+/// Whether `server` has `permit`, which is one of the semaphore "s".
+pub(crate) fn is_stored(server: &Server, permit: &Permit) -> bool {
+    let request = format!("{} {}", permit.num_permits(), permit.token());
+    let values: Vec<String> = server.query(&["HVALS", "anysem:{s}:sem"]);
+    values.contains(&request)
 }
 
 /// Whether a client listens for wake-ups on `server`.

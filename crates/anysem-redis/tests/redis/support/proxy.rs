@@ -30,6 +30,10 @@ pub(crate) enum Fault {
     StallAtReply,
     /// The next pub/sub message is lost.
     LoseWakeUp,
+    /// The next script's reply is replaced with this error.
+    Answer(&'static str),
+    /// Every script's reply is.
+    AnswerAll(&'static str),
 }
 
 struct State {
@@ -38,6 +42,17 @@ struct State {
     port: u16,
     connections: usize,
     delayed_call: Option<(Vec<u8>, TcpStream)>,
+}
+
+impl State {
+    fn new(fault: Fault, port: u16) -> Self {
+        Self {
+            fault,
+            port,
+            connections: 0,
+            delayed_call: None,
+        }
+    }
 }
 
 /// It lives as long as the test's runtime.
@@ -50,12 +65,7 @@ impl Proxy {
     pub(crate) async fn to(server: &Server) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = app_url(listener.local_addr().unwrap().port());
-        let state = Arc::new(Mutex::new(State {
-            fault: Fault::None,
-            port: server.port.number(),
-            connections: 0,
-            delayed_call: None,
-        }));
+        let state = Arc::new(Mutex::new(State::new(Fault::None, server.port.number())));
         let own = state.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -88,8 +98,33 @@ impl Proxy {
         let (call, mut server) = self.state.lock().delayed_call.take().unwrap();
         server.write_all(&call).await.unwrap();
         let mut lines = BufReader::new(server).lines();
-        soon(lines.next_line()).await.unwrap().unwrap()
+        // Wake-ups may come first.
+        loop {
+            let line = soon(lines.next_line()).await.unwrap().unwrap();
+            if line.starts_with('-') || line.contains('|') {
+                return line;
+            }
+        }
     }
+}
+
+/// A port that leads to `server`, for a replica whose acknowledgements take `delay` to arrive.
+pub(crate) async fn distant(server: &Server, delay: Duration) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (port, target) = (listener.local_addr().unwrap().port(), server.port.number());
+    let state = Mutex::new(State::new(Fault::Latency(delay), target));
+    tokio::spawn(async move {
+        while let Ok((mut replica, _)) = listener.accept().await {
+            let mut primary = TcpStream::connect(("127.0.0.1", target)).await.unwrap();
+            let ((from_replica, mut to_replica), (mut from_primary, to_primary)) =
+                (replica.split(), primary.split());
+            tokio::select! {
+                _ = relay_calls(from_replica, to_primary, &state) => {}
+                _ = io::copy(&mut from_primary, &mut to_replica) => {}
+            }
+        }
+    });
+    port
 }
 
 async fn relay(mut client: TcpStream, state: Arc<Mutex<State>>) -> io::Result<()> {
@@ -164,6 +199,14 @@ async fn relay_replies(
                 for _ in 0..6 {
                     lines.next_line().await?;
                 }
+            }
+            // A string, with its length on the line before.
+            Fault::Answer(error) | Fault::AnswerAll(error) if line.starts_with('$') => {
+                if fault == Fault::Answer(error) {
+                    state.lock().fault = Fault::None;
+                }
+                lines.next_line().await?;
+                to.write_all(format!("-{error}\r\n").as_bytes()).await?;
             }
             _ => to.write_all(format!("{line}\r\n").as_bytes()).await?,
         }

@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use redis::FromRedisValue;
+use redis::{FromRedisValue, RedisResult};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
@@ -128,10 +128,13 @@ impl Server {
         wait_until_ready(&mut self.process.insert(Process(child)).0, &log);
     }
 
+    fn try_query<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
+        let mut connection = redis::Client::open(&*self.admin_url)?.get_connection()?;
+        redis::cmd(words[0]).arg(&words[1..]).query(&mut connection)
+    }
+
     pub(crate) fn query<T: FromRedisValue>(&self, words: &[&str]) -> T {
-        let client = redis::Client::open(&*self.admin_url).unwrap();
-        let mut connection = client.get_connection().unwrap();
-        let reply = redis::cmd(words[0]).arg(&words[1..]).query(&mut connection);
+        let reply = self.try_query(words);
         reply.unwrap_or_else(|error| panic!("{words:?}: {error}"))
     }
 
@@ -142,7 +145,11 @@ impl Server {
 
     /// Whether the reply to `command` contains `text`.
     pub(crate) fn says(&self, command: &str, text: &str) -> bool {
-        let reply: redis::Value = self.query(&command.split(' ').collect::<Vec<_>>());
+        let words: Vec<_> = command.split(' ').collect();
+        // A Sentinel that changes the server's role closes its connections, once.
+        let reply: redis::Value = self
+            .try_query(&words)
+            .unwrap_or_else(|_| self.query(&words));
         format!("{reply:?}").contains(text)
     }
 

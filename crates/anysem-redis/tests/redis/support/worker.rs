@@ -36,10 +36,10 @@ impl Worker {
         Self::launch(faketime, url, limit)
     }
 
-    /// tests/released/peer.rs, which `.ci/redis` builds on the released crates.
-    pub(crate) fn released(url: &str, limit: usize) -> Self {
-        let program = env::var("ANYSEM_RELEASED_PEER").expect("run .ci/redis, which sets this");
-        Self::launch(Command::new(program), url, limit)
+    /// tests/released/peer.rs, which `.ci/redis` builds on the crates of the released `commit`.
+    pub(crate) fn released(commit: &str, url: &str, limit: usize) -> Self {
+        let folder = env::var("ANYSEM_RELEASED_PEERS").expect("run .ci/redis, which sets this");
+        Self::launch(Command::new(format!("{folder}/peer-{commit}")), url, limit)
     }
 
     fn launch(mut command: Command, url: &str, limit: usize) -> Self {
