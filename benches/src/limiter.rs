@@ -1,15 +1,17 @@
 //! The Limiter against the crates that users glue together in its place.
 
+use std::collections::HashMap;
 use std::hint::black_box;
 use std::num::NonZeroU32;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anysem::{Limiter, Rate, Retry};
 use anysem_tokio::Tokio;
 use backon::{ExponentialBuilder, Retryable};
-use governor::{DefaultDirectRateLimiter, Quota};
+use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
+use tokio::sync::Semaphore;
 
 use crate::contender::{poll, ready, yield_now};
 use crate::executor::{Executor, tokio_runtime};
@@ -21,73 +23,136 @@ const LIMIT: usize = 4;
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// A second's tokens. No race reaches it, so what is timed is the keeping of the rate.
 const RATE: NonZeroU32 = NonZeroU32::new(1_000_000_000).unwrap();
+const KEYS: usize = 8;
+const LIMIT_PER_KEY: usize = 2;
+
+/// What a race has beside a limit, a timeout for each attempt, and retries.
+#[derive(Clone, Copy, PartialEq)]
+enum Extra {
+    Nothing,
+    Rate,
+    /// A limit and a rate for each of [`KEYS`].
+    Keys,
+}
 
 pub(crate) fn run(track: &mut Track) {
     let (one_thread, two_threads) = (Executor::tokio(1), Executor::tokio(2));
-    for (name, has_rate) in [("Limiter::run", false), ("Limiter::run with a rate", true)] {
+    for (name, extra) in [
+        ("Limiter::run", Extra::Nothing),
+        ("Limiter::run with a rate", Extra::Rate),
+        ("Limiter::run with 8 keys", Extra::Keys),
+    ] {
         for (load, executor, tasks) in [
             ("uncontended", &one_thread, 1),
             ("64 tasks, 1 thread", &one_thread, TASKS),
             ("64 tasks, 2 threads", &two_threads, TASKS),
         ] {
-            race(track, &format!("{name}, {load}"), executor, tasks, has_rate);
+            race(track, &format!("{name}, {load}"), executor, tasks, extra);
         }
     }
     growth(track);
 }
 
-/// A limit, a timeout for each attempt, and retries, around a job that succeeds at once or after one
-/// yield.
-fn race(track: &mut Track, title: &str, executor: &Executor, tasks: usize, has_rate: bool) {
+/// Each job succeeds at once or after one yield. Each task goes through the keys in turn.
+fn race(track: &mut Track, title: &str, executor: &Executor, tasks: usize, extra: Extra) {
     let job = move || async move {
         if tasks > 1 {
             yield_now().await;
         }
         Ok::<_, &str>(black_box(1))
     };
+    let keys_of =
+        move |task: usize, operations| (task..task + operations / tasks).map(|n| n % KEYS);
     let ours = |operations: usize| {
-        let builder = Limiter::builder(Tokio)
-            .limit(LIMIT)
-            .attempt_timeout(TIMEOUT);
-        let limiter = builder.retry(Retry::new()).build();
-        if has_rate {
-            limiter.set_rate(Rate::per_second(RATE.get()).burst(RATE.get()));
-        }
-        let task = |limiter: Limiter| async move {
-            for _ in 0..operations / tasks {
-                limiter.run(|_| job()).await.unwrap();
+        let rate = Rate::per_second(RATE.get()).burst(RATE.get());
+        let builder = Limiter::builder(Tokio).limit(LIMIT);
+        let builder = builder.attempt_timeout(TIMEOUT).retry(Retry::new());
+        let limiter = match extra {
+            Extra::Nothing => builder.build(),
+            Extra::Rate => builder.rate(rate).build(),
+            Extra::Keys => builder
+                .limit_per_key(LIMIT_PER_KEY)
+                .rate_per_key(rate)
+                .build(),
+        };
+        let task = |task| {
+            let limiter = limiter.clone();
+            async move {
+                for key in keys_of(task, operations) {
+                    let run = limiter.run(|_| job());
+                    let run = if extra == Extra::Keys {
+                        run.key(key)
+                    } else {
+                        run
+                    };
+                    run.await.unwrap();
+                }
             }
         };
-        timed(|| drop(executor.run_all((0..tasks).map(|_| task(limiter.clone())))))
+        timed(|| drop(executor.run_all((0..tasks).map(task))))
     };
     let glued = |operations: usize| {
-        let rate = has_rate.then(|| DefaultDirectRateLimiter::direct(Quota::per_second(RATE)));
-        let shared = Arc::new((tokio::sync::Semaphore::new(LIMIT), rate));
-        let task = |_| {
-            let shared = Arc::clone(&shared);
+        let glue = Arc::new(Glue::new());
+        let task = |task| {
+            let glue = Arc::clone(&glue);
             async move {
-                let (semaphore, rate) = &*shared;
-                let attempt = || async {
-                    let _permit = semaphore.acquire().await.map_err(|_| "closed")?;
-                    if let Some(rate) = rate {
-                        rate.until_ready().await;
-                    }
-                    let outcome = tokio::time::timeout(TIMEOUT, job()).await;
-                    outcome.map_err(|_| "timed out")?
-                };
-                for _ in 0..operations / tasks {
+                for key in keys_of(task, operations) {
+                    let attempt = || glue.attempt(extra, key, job());
                     attempt.retry(ExponentialBuilder::default()).await.unwrap();
                 }
             }
         };
         timed(|| drop(executor.run_all((0..tasks).map(task))))
     };
-    let peers = match has_rate {
-        true => "tokio, backon and governor",
-        false => "tokio and backon",
+    let peers = match extra {
+        Extra::Nothing => "tokio and backon",
+        Extra::Rate | Extra::Keys => "tokio, backon and governor",
     };
     let entrants = vec![Entrant::new("anysem", ours), Entrant::new(peers, glued)];
     track.race(title, 64_000, entrants);
+}
+
+struct Glue {
+    slots: Semaphore,
+    rate: DefaultDirectRateLimiter,
+    slots_per_key: Mutex<HashMap<usize, Arc<Semaphore>>>,
+    rate_per_key: DefaultKeyedRateLimiter<usize>,
+}
+
+impl Glue {
+    fn new() -> Self {
+        Self {
+            slots: Semaphore::new(LIMIT),
+            rate: RateLimiter::direct(Quota::per_second(RATE)),
+            slots_per_key: Mutex::default(),
+            rate_per_key: RateLimiter::keyed(Quota::per_second(RATE)),
+        }
+    }
+
+    fn slots_of(&self, key: usize) -> Arc<Semaphore> {
+        let mut slots = self.slots_per_key.lock().unwrap();
+        let new = || Arc::new(Semaphore::new(LIMIT_PER_KEY));
+        Arc::clone(slots.entry(key).or_insert_with(new))
+    }
+
+    async fn attempt(
+        &self,
+        extra: Extra,
+        key: usize,
+        job: impl Future<Output = Result<u32, &'static str>>,
+    ) -> Result<u32, &'static str> {
+        let mut _keys_permit = None;
+        if extra == Extra::Keys {
+            _keys_permit = self.slots_of(key).acquire_owned().await.ok();
+            self.rate_per_key.until_key_ready(&key).await;
+        }
+        let _permit = self.slots.acquire().await.map_err(|_| "closed")?;
+        if extra == Extra::Rate {
+            self.rate.until_ready().await;
+        }
+        let outcome = tokio::time::timeout(TIMEOUT, job).await;
+        outcome.map_err(|_| "timed out")?
+    }
 }
 
 /// How the cost of a job changes with the length of the queue and the number of keys.
