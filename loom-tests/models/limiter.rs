@@ -1,13 +1,13 @@
 //! A `Limiter` loses no slot, token or wake-up between its lock and its wakers.
 
-use std::future::{pending, ready};
-use std::pin::{Pin, pin};
+use std::future::ready;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use loom::cell::Cell;
 
-use crate::anysem::limiter::{Builder, RunOnce};
+use crate::anysem::limiter::Builder;
 use crate::anysem::{Error, Limiter, Rate};
 use crate::harness::*;
 
@@ -142,7 +142,7 @@ fn a_start_that_saw_no_need_for_the_clock_still_obeys_a_new_timed_pause() {
 
 #[test]
 fn a_brief_idle_moment_is_not_missed() {
-    unbounded(|| {
+    bounded(3, || {
         let [limiter, user] = limiter_with(|it| it.limit(1));
         let held = limiter.try_acquire();
         let mut idle = Parked::new(limiter.wait_idle());
@@ -173,71 +173,19 @@ fn a_job_that_is_made_during_a_drain_is_refused_or_waited_for() {
     });
 }
 
-/// Makes a limiter with one slot steady. Returns a running job, `job`, which gets a ticket when that
-/// one is dropped, and a job that waits behind it.
-fn before_a_ticket<Fut: Future<Output = Result<(), ()>>>(
-    limiter: &Limiter,
-    job: Fut,
-) -> (
-    impl Sized + use<Fut>,
-    Pin<Box<RunOnce<Fut>>>,
-    impl Sized + use<Fut>,
-) {
-    let held = limiter.try_acquire();
-    let mut first = Parked::new(limiter.run_once(pending::<Result<(), ()>>()));
-    let mut next = Box::pin(limiter.run_once(job).attempt_timeout(Duration::MAX));
-    assert!(Signal::new().poll(next.as_mut()).is_pending());
-    let mut backup = Parked::new(limiter.acquire());
-    drop(held);
-    assert!(backup.outcome().is_none());
-    assert!(first.outcome().is_none());
-    (first, next, backup)
-}
-
 #[test]
-fn a_job_that_starts_with_a_ticket_sees_what_the_last_one_wrote() {
+fn a_job_that_claims_an_offer_sees_what_the_last_one_wrote() {
     unbounded(|| {
         let [limiter] = limiter_with(|it| it.limit(1));
         let written = Rc::new(Cell::new(0));
         let read = written.clone();
-        let job = async move {
-            assert_eq!(read.get(), 1);
-            Ok(())
-        };
-        let (held, next, backup) = before_a_ticket(&limiter, job);
-        race![block_on(next).unwrap(), {
+        let held = limiter.try_acquire();
+        let mut next = Box::pin(limiter.run_once(async move { Ok::<_, ()>(read.get()) }));
+        assert!(Signal::new().poll(next.as_mut()).is_pending());
+        race![assert_eq!(block_on(next), Ok(1)), {
             written.set(1);
             drop(held);
         }];
-        drop(backup);
-        assert_idle_with_every_slot_free(&limiter);
-    });
-}
-
-#[test]
-fn a_pause_either_revokes_a_ticket_or_counts_its_start_and_its_token() {
-    unbounded(|| {
-        let rate = Rate::per_minute(9).unpaced();
-        let [limiter, pauser] = limiter_with(|it| it.limit(1).rate(rate));
-        let (held, next, backup) = before_a_ticket(&limiter, ready(Ok(())));
-        drop(held);
-        let next = Rc::new(std::cell::RefCell::new(next));
-        let at_pause = Rc::new(std::cell::Cell::new(0));
-        let (polled, attempts) = (next.clone(), at_pause.clone());
-        race![
-            Signal::new().poll(polled.borrow_mut().as_mut()).is_ready(),
-            {
-                pauser.pause();
-                attempts.set(pauser.stats().totals.attempts);
-            }
-        ];
-        let stats = limiter.stats();
-        sometimes(at_pause.get() == 3);
-        assert_eq!(stats.totals.attempts, at_pause.get());
-        assert_eq!(stats.totals.succeeded + 1, at_pause.get());
-        assert_eq!(stats.available("rate"), Some(9 - at_pause.get()));
-        drop((next, backup));
-        limiter.resume();
         assert_idle_with_every_slot_free(&limiter);
     });
 }

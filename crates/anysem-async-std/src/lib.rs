@@ -55,11 +55,6 @@ impl Timer for AsyncStd {
         // The timer behind `async_std::task::sleep`, whose own future has no name.
         Sleep(async_io::Timer::after(duration))
     }
-
-    /// The whole program shares one set of timers.
-    fn can_reuse(&self, _: &Sleep) -> bool {
-        true
-    }
 }
 
 /// A sleep on async-std's timer.

@@ -48,11 +48,6 @@ impl Timer for Smol {
     fn sleep(&self, duration: Duration) -> Sleep {
         Sleep(smol::Timer::after(duration))
     }
-
-    /// The whole program shares one set of timers.
-    fn can_reuse(&self, _: &Sleep) -> bool {
-        true
-    }
 }
 
 /// A sleep on smol's timer.

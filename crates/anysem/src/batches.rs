@@ -4,6 +4,8 @@ use alloc::vec::Vec;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
+use futures_core::Stream;
+
 use crate::many::{Collect, Launcher};
 
 /// Runs `make_job(item)` for `size` items at a time, and returns the outputs in input order.
@@ -88,8 +90,12 @@ impl<Item, F: FnMut(Item) -> Fut, Fut: Future> Launcher<Item, Fut> for InBatches
         self.size
     }
 
-    fn wants_item(&self) -> bool {
-        self.started < self.size
+    fn poll_item(
+        &mut self,
+        source: Pin<&mut impl Stream<Item = Item>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Item>> {
+        if self.started < self.size { source.poll_next(cx) } else { Poll::Pending }
     }
 
     fn start(&mut self, item: Item) -> Fut {

@@ -72,6 +72,7 @@ mod finally;
 #[cfg(feature = "std")]
 pub mod keyed;
 mod lock;
+mod notify;
 pub mod pool;
 mod rate;
 mod retry;
@@ -98,6 +99,7 @@ pub use runtime::{Spawn, Timer};
 pub use timeout::{TimedOut, Timeout, timeout};
 
 cfg_arc! {
+    mod any_timer;
     mod atomic;
     mod batches;
     pub mod channel;
@@ -112,6 +114,7 @@ cfg_arc! {
         OwnedMutexGuard, OwnedRequest, OwnedRwLockMappedWriteGuard, OwnedRwLockReadGuard,
         OwnedRwLockWriteGuard, OwnedSemaphorePermit, PollSemaphore, ReadLockOwned, WriteLockOwned,
     };
+    pub use any_timer::{AnySleep, AnyTimer};
     pub use batches::{Batches, batches};
     #[doc(inline)]
     pub use limiter::{Error, Limiter};

@@ -1,4 +1,5 @@
-//! The short lock around a pattern's bookkeeping. Users' code and wakers never run under it.
+//! The short lock around a pattern's bookkeeping. Under it no callback of the user's runs, and no
+//! waker is woken or dropped.
 
 macro_rules! define_lock {
     ($inner:ty, fn($value:ident) $new:expr, |$cell:ident, $work:ident| $with:expr) => {

@@ -36,16 +36,6 @@ pub trait Timer {
     /// A duration too long for the clock, such as [`Duration::MAX`], never finishes and does not
     /// panic.
     fn sleep(&self, duration: Duration) -> Self::Sleep;
-
-    /// Whether the calling task can wait on `sleep`, which another task may have made and polled,
-    /// as well as on a new one. The default, `false`, is always safe.
-    ///
-    /// Setting a timer is the dearest part of a wait, so a busy limiter passes one on from job to
-    /// job where this allows.
-    fn can_reuse(&self, sleep: &Self::Sleep) -> bool {
-        let _ = sleep;
-        false
-    }
 }
 
 /// A runtime's way to start a task.
@@ -89,10 +79,6 @@ impl<T: Timer + ?Sized> Timer for &T {
 
     fn sleep(&self, duration: Duration) -> Self::Sleep {
         T::sleep(self, duration)
-    }
-
-    fn can_reuse(&self, sleep: &Self::Sleep) -> bool {
-        T::can_reuse(self, sleep)
     }
 }
 

@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use anysem::Timer;
@@ -59,6 +60,20 @@ impl Clock {
         self.0.lock().alarms.keys().next().map(|alarm| alarm.0)
     }
 
+    /// Runs `future` as a busy executor would: each poll comes `lateness()` after its wake.
+    pub fn polling_late<F: Future, L: FnMut() -> Duration>(
+        &self,
+        mut lateness: L,
+        future: F,
+    ) -> impl Future<Output = F::Output> + use<F, L> {
+        let (clock, mut future, mut delay) = (self.clone(), Box::pin(future), None);
+        poll_fn(move |cx| {
+            ready!(Pin::new(delay.get_or_insert_with(|| clock.sleep(lateness()))).poll(cx));
+            delay = None;
+            future.as_mut().poll(cx)
+        })
+    }
+
     /// How many times [`Timer::sleep`] has been called.
     pub fn sleeps_made(&self) -> u64 {
         self.0.lock().sleeps_made
@@ -83,10 +98,6 @@ impl Timer for Clock {
                 .ok()
                 .map(|nanos| (Duration::from_nanos(nanos), state.sleeps_made)),
         }
-    }
-
-    fn can_reuse(&self, _: &Sleep) -> bool {
-        true
     }
 }
 

@@ -66,6 +66,15 @@ impl Executor {
         while self.run_woken() {}
     }
 
+    /// Like [`Spawn::spawn`], for a future that is not `Send`.
+    pub fn spawn_local<F: Future + 'static>(&self, future: F) -> Task<F::Output> {
+        let woken = Arc::clone(&self.woken);
+        let (runnable, task) =
+            async_task::spawn_local(future, move |task| woken.lock().push_back(task));
+        runnable.schedule();
+        task
+    }
+
     /// Polls each woken task once. Returns whether there was any.
     fn run_woken(&self) -> bool {
         let woken = std::mem::take(&mut *self.woken.lock());

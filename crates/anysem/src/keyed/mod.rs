@@ -12,8 +12,9 @@ use core::task::{Context, Poll, Waker, ready};
 use anysem_core::diagnostics::Kind;
 use pin_project_lite::pin_project;
 
+use crate::pool::registration::JobGuard;
 use crate::pool::registration::Registration;
-use crate::pool::run::{Guarded, JobGuard};
+use crate::pool::run::Guarded;
 use crate::pool::{AcquireOwned, check_limit};
 use crate::{Pool, Slot};
 use table::{KeyState, KeyTable};

@@ -1,19 +1,31 @@
 //! Choosing a limiter's policies.
 
-use alloc::string::String;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 use core::time::Duration;
 
-use super::Limiter;
-use super::adaptive::AdaptiveLimit;
-use super::demand::{QuotaNames, RATE, RATE_NAME};
-use super::scheduler::{Bounds, Config, Scheduler};
+use super::demand::QuotaId;
+use super::handle::Limiter;
+use super::scheduler::Config;
 use super::shared::{Settings, Shared};
-use super::timer::AnyTimer;
 use crate::pool::check_limit;
-use crate::{Pool, Rate, Retry};
+use crate::rate::time::nanos;
+use crate::{AnyTimer, Rate, Retry, Timer};
+
+impl Limiter {
+    /// Starts setting up a limiter that keeps time by `timer`, such as an adapter's `Tokio`.
+    pub fn builder<T>(timer: T) -> Builder
+    where
+        T: Timer<Sleep: Send + 'static> + Send + Sync + 'static,
+    {
+        Builder {
+            timer: AnyTimer::new(timer),
+            rate: None,
+            config: Config::default(),
+            settings: Settings::default(),
+        }
+    }
+}
 
 /// Sets up a [`Limiter`]. Every policy is off until it is set.
 ///
@@ -51,47 +63,26 @@ use crate::{Pool, Rate, Retry};
 ///     .evict_when_full()
 ///     .build();
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct Builder {
-    timer: Arc<dyn AnyTimer>,
-    limit: Limit,
-    /// That of `rate`, which is kept apart so that a second call replaces it.
+    timer: AnyTimer,
+    /// What `rate` last set, which a second call replaces.
     rate: Option<Rate>,
-    quotas: Vec<(String, Rate)>,
-    bounds: Bounds,
-    retry_budget: Option<f64>,
+    config: Config,
     settings: Settings,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Limit {
-    Fixed(usize),
-    Adaptive { min: usize, max: usize },
-}
-
 impl Builder {
-    pub(super) fn new(timer: Arc<dyn AnyTimer>) -> Self {
-        Self {
-            timer,
-            limit: Limit::Fixed(Pool::MAX_LIMIT),
-            rate: None,
-            quotas: Vec::new(),
-            bounds: Bounds::NONE,
-            retry_budget: None,
-            settings: Settings::default(),
-        }
-    }
-
     /// Runs at most `slots` jobs at a time, or fewer if they weigh more than 1.
     ///
     /// # Panics
     ///
-    /// If `slots` is 0 or above [`Pool::MAX_LIMIT`].
+    /// If `slots` is 0 or above [`Pool::MAX_LIMIT`](crate::Pool::MAX_LIMIT).
     #[track_caller]
     pub fn limit(mut self, slots: usize) -> Self {
         check_limit(slots);
-        self.limit = Limit::Fixed(slots);
+        (self.config.limits.limit, self.config.adaptive) = (Some(slots), None);
         self
     }
 
@@ -104,7 +95,7 @@ impl Builder {
     ///
     /// # Panics
     ///
-    /// If the range is empty, starts at 0, or ends above [`Pool::MAX_LIMIT`].
+    /// If the range is empty, starts at 0, or ends above [`Pool::MAX_LIMIT`](crate::Pool::MAX_LIMIT).
     #[track_caller]
     pub fn adaptive_limit(mut self, slots: RangeInclusive<usize>) -> Self {
         assert!(
@@ -117,16 +108,17 @@ impl Builder {
             "the range of an adaptive limit must not start at 0"
         );
         check_limit(max);
-        self.limit = Limit::Adaptive { min, max };
+        self.config.adaptive = Some(min..=max);
         self
     }
 
     /// Starts attempts, retries included, no faster than `rate`. It is the [`quota`](Self::quota)
     /// named `"rate"`, and a job's `cost` is its charge.
     pub fn rate(mut self, rate: Rate) -> Self {
-        self.quotas
-            .retain(|(name, other)| name != RATE_NAME || other.period() != rate.period());
-        self.rate = Some(rate);
+        let old = self.rate.replace(rate);
+        let limits = &mut self.config.limits;
+        limits.quotas.retain(|it| it.id != QuotaId::RATE || Some(it.rate) != old);
+        limits.add_quota(QuotaId::RATE_NAME, rate);
         self
     }
 
@@ -136,7 +128,7 @@ impl Builder {
     /// Call it again with the same name to add another period, such as a day beside a minute. A
     /// charge then counts against each. A second rate with the same period replaces the first.
     pub fn quota(mut self, name: &str, rate: Rate) -> Self {
-        self.quotas.push((name.into(), rate));
+        self.config.limits.add_quota(name, rate);
         self
     }
 
@@ -144,30 +136,31 @@ impl Builder {
     ///
     /// # Panics
     ///
-    /// If `slots` is 0 or above [`Pool::MAX_LIMIT`].
+    /// If `slots` is 0 or above [`Pool::MAX_LIMIT`](crate::Pool::MAX_LIMIT).
     #[track_caller]
     pub fn limit_per_key(mut self, slots: usize) -> Self {
         check_limit(slots);
-        self.bounds.limit_per_key = slots;
+        self.config.limits_per_key.limit = Some(slots);
         self
     }
 
     /// Starts the attempts of each key no faster than `rate`. Each spends its job's `cost`.
     pub fn rate_per_key(mut self, rate: Rate) -> Self {
-        self.bounds.rate_per_key = Some(rate);
+        self.config.limits_per_key.quotas.clear();
+        self.config.limits_per_key.add_quota(QuotaId::RATE_NAME, rate);
         self
     }
 
     /// Refuses a job that would have to wait while `jobs` others do. With 0, a job starts at once
     /// or not at all. Retries, maps and streams are never refused for this.
     pub fn max_queue(mut self, jobs: usize) -> Self {
-        self.bounds.max_queue = jobs;
+        self.config.limits.max_queue = Some(jobs);
         self
     }
 
     /// Like [`max_queue`](Self::max_queue), but counts only the jobs with the same key.
     pub fn max_queue_per_key(mut self, jobs: usize) -> Self {
-        self.bounds.max_queue_per_key = jobs;
+        self.config.limits_per_key.max_queue = Some(jobs);
         self
     }
 
@@ -178,21 +171,21 @@ impl Builder {
     /// The same goes for one key's jobs when [`max_queue_per_key`](Self::max_queue_per_key) is
     /// reached. Retries and the items of maps and streams are never evicted.
     pub fn evict_when_full(mut self) -> Self {
-        self.bounds.evicts = true;
+        self.config.evicts = true;
         self
     }
 
     /// Refuses a job that has waited this long in the queue, a pause included. Each retry has this
     /// long again, from the end of its back-off.
     pub fn queue_timeout(mut self, limit: Duration) -> Self {
-        self.settings.queue_timeout = Some(limit);
+        self.settings.time_limits.queue = nanos(limit);
         self
     }
 
-    /// Drops an attempt that is not done this long after its first poll ended, and frees its
-    /// slots. Time in the queue does not count.
+    /// Drops an attempt that has run this long, and frees its slots. Time in the queue does not
+    /// count.
     pub fn attempt_timeout(mut self, limit: Duration) -> Self {
-        self.settings.attempt_timeout = Some(limit);
+        self.settings.time_limits.attempt = nanos(limit);
         self
     }
 
@@ -215,54 +208,13 @@ impl Builder {
             share >= 0.0 && share.is_finite(),
             "the share of a retry budget must be a finite number of at least 0, but is {share}"
         );
-        self.retry_budget = Some(share);
-        self.settings.has_retry_budget = true;
+        self.config.retry_budget = Some(share);
         self
     }
 
     /// Makes the limiter.
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn build(self) -> Limiter {
-        let mut names = Vec::from([String::from(RATE_NAME)]);
-        let mut rates = Vec::from_iter(self.rate.map(|rate| (RATE, rate)));
-        for (name, rate) in self.quotas {
-            let known = names.iter().position(|known| *known == name);
-            let quota = known.unwrap_or(names.len());
-            names.extend(known.is_none().then_some(name));
-            rates.retain(|(of, other)| *of != quota || other.period() != rate.period());
-            rates.push((quota, rate));
-        }
-        let (limit, adaptive) = match self.limit {
-            Limit::Fixed(limit) => (limit, None),
-            Limit::Adaptive { min, max } => (max, Some(AdaptiveLimit::new(min, max))),
-        };
-        let scheduler = Scheduler::new(Config {
-            limit,
-            adaptive,
-            quotas: names.len(),
-            rates: &rates,
-            bounds: self.bounds,
-            retry_budget: self.retry_budget,
-        });
-        let names = QuotaNames(names.into());
-        Limiter(Arc::new(Shared::new(
-            scheduler,
-            self.timer,
-            self.settings,
-            names,
-        )))
-    }
-}
-
-impl core::fmt::Debug for Builder {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        f.debug_struct("Builder")
-            .field("limit", &self.limit)
-            .field("rate", &self.rate)
-            .field("quotas", &self.quotas)
-            .field("bounds", &self.bounds)
-            .field("retry_budget", &self.retry_budget)
-            .field("settings", &self.settings)
-            .finish_non_exhaustive()
+        Limiter(Arc::new(Shared::new(self.timer, self.config, self.settings)))
     }
 }

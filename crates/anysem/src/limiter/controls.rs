@@ -1,11 +1,10 @@
 //! Changing a limiter while it runs, and stopping it.
 
+use alloc::sync::Arc;
 use core::time::Duration;
 
-use super::Limiter;
-use super::demand::RATE_NAME;
-use super::idle::WaitIdle;
-use super::shared::ReadClock;
+use super::demand::QuotaId;
+use super::handle::Limiter;
 use crate::Rate;
 use crate::pool::check_limit;
 
@@ -22,13 +21,13 @@ impl Limiter {
     #[track_caller]
     pub fn set_limit(&self, limit: usize) {
         check_limit(limit);
-        (self.0).update(ReadClock::IF_TIMED_OR_QUEUE, |state| state.set_limit(limit));
+        self.0.update(|scheduler| scheduler.set_limit(limit));
     }
 
     /// Sets or changes the rate. It is [`set_quota`](Self::set_quota) for the name `"rate"`.
     #[track_caller]
     pub fn set_rate(&self, rate: Rate) {
-        self.set_quota(RATE_NAME, rate);
+        self.set_quota(QuotaId::RATE_NAME, rate);
     }
 
     /// Changes the quota `name`. If it has several periods, the one that `rate` has is changed.
@@ -54,8 +53,8 @@ impl Limiter {
     /// `rate` is none of them.
     #[track_caller]
     pub fn set_quota(&self, name: &str, rate: Rate) {
-        let quota = self.0.quota_names.number_of(name);
-        let is_set = (self.0).update(ReadClock::ALWAYS, |state| state.set_quota(quota, rate));
+        let quota = self.0.quota_names.id_of(name);
+        let is_set = self.0.update(|scheduler| scheduler.set_quota(quota, rate));
         assert!(
             is_set,
             "the quota {name:?} has several periods, and {:?} is none of them",
@@ -67,14 +66,14 @@ impl Limiter {
     /// timeouts go on. Pauses do not nest.
     pub fn pause(&self) {
         self.0.resource.set_paused(true);
-        (self.0).update(ReadClock::IF_TIMED_OR_QUEUE, |state| state.set_paused(true));
+        self.0.update(|scheduler| scheduler.set_paused(true));
     }
 
     /// Ends a [`pause`](Self::pause). It does not end a [`pause_for`](Self::pause_for).
     pub fn resume(&self) {
         self.0.resource.set_paused(false);
-        (self.0).update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
-            state.set_paused(false)
+        self.0.update(|scheduler| {
+            scheduler.set_paused(false)
         });
     }
 
@@ -107,7 +106,7 @@ impl Limiter {
     /// }
     /// ```
     pub fn pause_for(&self, duration: Duration) {
-        (self.0).update(ReadClock::ALWAYS, |state| state.pause_for(duration));
+        self.0.update(|scheduler| scheduler.pause_for(duration));
     }
 
     /// Ends every job submitted so far that is not running with
@@ -116,8 +115,8 @@ impl Limiter {
     ///
     /// Running attempts finish, but are not retried. Later jobs run as usual.
     pub fn clear(&self) {
-        self.0.update(ReadClock::NEVER, |state| {
-            self.0.publish_generation(state.clear());
+        self.0.update(|scheduler| {
+            scheduler.clear()
         });
     }
 
@@ -125,7 +124,7 @@ impl Limiter {
     /// later jobs too. Follow it with [`wait_idle`](Self::wait_idle) to let running attempts finish.
     pub fn close(&self) {
         self.0.resource.close();
-        self.0.update(ReadClock::NEVER, |state| state.close());
+        self.0.update(|scheduler| scheduler.close());
     }
 
     /// Refuses all later jobs with [`Error::Closed`](super::Error::Closed), but finishes those
@@ -151,7 +150,7 @@ impl Limiter {
     /// }
     /// ```
     pub fn drain(&self) {
-        (self.0).with(|state| self.0.publish_generation(state.drain()));
+        self.0.with(|scheduler| scheduler.drain());
     }
 
     /// Waits for a moment when nothing is running, queued or backing off, and no map is
@@ -164,6 +163,12 @@ impl Limiter {
     ///
     /// Dropping the future affects nothing else.
     pub fn wait_idle(&self) -> impl Future<Output = ()> + Send + use<> {
-        WaitIdle::new(&self.0)
+        let shared = Arc::clone(&self.0);
+        async move {
+            if let Some(mark) = shared.with(|scheduler| scheduler.watch_for_idle()) {
+                let was_idle = || shared.with(|it| it.was_idle_since(mark));
+                shared.became_idle.wait_until(was_idle).await;
+            }
+        }
     }
 }

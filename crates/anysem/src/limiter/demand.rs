@@ -1,115 +1,120 @@
 //! What each attempt of a job asks of the limiter.
 
-use alloc::boxed::Box;
-use alloc::string::String;
 use alloc::sync::Arc;
 use core::hash::Hash;
+use core::num::NonZeroU64;
 
-use siphasher::sip128::{Hasher128, SipHasher13};
+use siphasher::sip::SipHasher13;
+use siphasher::sip128::{self, Hasher128};
 
-/// The number of the quota that `rate` and `cost` stand for.
-pub(super) const RATE: usize = 0;
-pub(super) const RATE_NAME: &str = "rate";
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(crate) struct Demand {
-    pub(super) priority: i8,
-    pub(super) weight: usize,
-    pub(super) charges: Charges,
-    pub(super) key: Key,
-    pub(super) share: u32,
-    /// Whether its charges may be corrected after the start.
-    pub(super) has_feedback: bool,
+    pub(crate) priority: i8,
+    pub(crate) weight: usize,
+    pub(crate) charges: Charges,
+    pub(crate) key: Key,
+    pub(crate) share: u32,
+    /// Whether its caller may correct its charges after the start.
+    pub(crate) has_feedback: bool,
 }
 
-impl Demand {
+impl Default for Demand {
     #[inline]
-    pub(super) fn new() -> Self {
+    fn default() -> Self {
         Self {
             priority: 0,
             weight: 1,
             charges: Charges::default(),
             key: Key::NONE,
             share: 1,
-            has_feedback: true,
+            has_feedback: false,
         }
-    }
-
-    #[inline]
-    pub(super) fn cost(&self) -> u32 {
-        self.charges.get(RATE)
     }
 }
 
-/// Tokens by the number of their quota. Those that were never set are 1.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Charges {
-    inline: [u32; INLINE_CHARGES],
-    more: Option<Box<[u32]>>,
+/// A hash of a quota's name, so that a charge needs neither a string nor a table of names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct QuotaId(NonZeroU64);
+
+impl QuotaId {
+    /// The quota that `rate` and `cost` stand for.
+    pub(crate) const RATE: Self = Self(NonZeroU64::MIN);
+    pub(crate) const RATE_NAME: &str = "rate";
+
+    pub(crate) fn of(name: &str) -> Self {
+        if name == Self::RATE_NAME {
+            return Self::RATE;
+        }
+        Self(NonZeroU64::MIN | SipHasher13::new().hash(name.as_bytes()))
+    }
 }
 
-const INLINE_CHARGES: usize = 4;
-
-impl Default for Charges {
-    #[inline]
-    fn default() -> Self {
-        Self {
-            inline: [1; INLINE_CHARGES],
-            more: None,
-        }
-    }
+/// The tokens for each quota. Those that were never set are 1.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Charges {
+    rate: Option<u32>,
+    named: Option<Arc<[(QuotaId, u32)]>>,
 }
 
 impl Charges {
     #[inline]
-    pub(super) fn get(&self, quota: usize) -> u32 {
-        let more = || self.more.as_ref()?.get(quota - INLINE_CHARGES);
-        self.inline.get(quota).or_else(more).copied().unwrap_or(1)
+    pub(crate) fn get(&self, quota: QuotaId) -> u32 {
+        self.find(quota).unwrap_or(1)
     }
 
-    pub(super) fn set(&mut self, quota: usize, tokens: u32) {
-        let Some(index) = quota.checked_sub(INLINE_CHARGES) else {
-            self.inline[quota] = tokens;
-            return;
-        };
-        let mut more = self.more.take().unwrap_or_default().into_vec();
-        more.resize(more.len().max(index + 1), 1);
-        more[index] = tokens;
-        self.more = Some(more.into());
-    }
-}
-
-/// The names of a limiter's quotas, by number.
-#[derive(Clone, Debug, Default)]
-pub(super) struct QuotaNames(pub(super) Arc<[String]>);
-
-impl QuotaNames {
-    pub(super) fn find(&self, name: &str) -> Option<usize> {
-        self.0.iter().position(|known| known == name)
+    #[inline]
+    pub(crate) fn is_default(&self) -> bool {
+        self.rate.is_none() && self.named.is_none()
     }
 
-    #[track_caller]
-    pub(super) fn number_of(&self, name: &str) -> usize {
-        match self.find(name) {
-            Some(number) => number,
-            None => self.unknown(name),
+    /// `None` if it was never set.
+    #[inline]
+    pub(crate) fn find(&self, quota: QuotaId) -> Option<u32> {
+        match quota {
+            QuotaId::RATE => self.rate,
+            _ => self.named().find(|it| it.0 == quota).map(|it| it.1),
         }
     }
 
-    #[track_caller]
-    pub(super) fn unknown(&self, name: &str) -> ! {
-        panic!("there is no quota named {name:?}, only {:?}", self.0)
+    #[inline]
+    fn named(&self) -> impl Iterator<Item = (QuotaId, u32)> {
+        self.named.as_deref().unwrap_or_default().iter().copied()
+    }
+
+    pub(crate) fn set(&mut self, quota: QuotaId, tokens: u32) {
+        if quota == QuotaId::RATE {
+            self.rate = Some(tokens);
+        } else {
+            let others = self.named().filter(|it| it.0 != quota);
+            self.named = Some(others.chain([(quota, tokens)]).collect());
+        }
+    }
+
+    /// Takes over those that `later` has set.
+    pub(crate) fn merge(&mut self, later: &Self) {
+        self.rate = later.rate.or(self.rate);
+        later.named().for_each(|it| self.set(it.0, it.1));
+    }
+
+    #[inline]
+    pub(crate) fn class(&self) -> Class {
+        let free = self.named().filter(|it| it.1 == 0).map(|it| it.0.0.get());
+        Class(free.fold((self.rate == Some(0)).into(), u64::wrapping_add))
     }
 }
 
+/// The set of quotas of which a job is charged nothing. Jobs of one class never pass each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Class(u64);
+
 /// A 128-bit hash of a user's key. It is keyed with a secret, so nobody can choose keys that collide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Key(u64, u64);
+pub(crate) struct Key(u64, u64);
 
 impl Key {
-    pub(super) const NONE: Self = Self(0, 0);
+    pub(crate) const NONE: Self = Self(0, 0);
 
-    pub(super) fn of(key: impl Hash, mut secret: SipHasher13) -> Self {
+    pub(crate) fn of(key: impl Hash, mut secret: sip128::SipHasher13) -> Self {
         key.hash(&mut secret);
         let (low, high) = secret.finish128().as_u64();
         Self(low, high)

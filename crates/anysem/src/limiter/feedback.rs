@@ -1,9 +1,10 @@
 //! What a caller tells the limiter about an attempt.
 
-use smallvec::SmallVec;
+use alloc::sync::Arc;
 
-use super::Error;
-use super::demand::{Charges, QuotaNames};
+use super::demand::Charges;
+use super::error::Error;
+use super::limits::Limits;
 
 /// Tells a [`Limiter`](super::Limiter) what an attempt really cost, and whether the server was
 /// overloaded. It takes effect when the attempt's slots are freed.
@@ -38,21 +39,16 @@ use super::demand::{Charges, QuotaNames};
 /// ```
 #[derive(Debug)]
 pub struct Feedback {
-    quota_names: QuotaNames,
+    quota_names: Arc<Limits>,
     pub(super) report: Report,
 }
 
 impl Feedback {
-    pub(super) fn new(quota_names: QuotaNames) -> Self {
+    pub(super) fn new(quota_names: Arc<Limits>) -> Self {
         Self {
             quota_names,
             report: Report::default(),
         }
-    }
-
-    /// One that goes nowhere, for the slot of a pool.
-    pub(crate) fn without_quotas() -> Self {
-        Self::new(QuotaNames::default())
     }
 
     /// The attempt really used `tokens` of the quota `name`. If it was charged more, the rest is
@@ -64,8 +60,7 @@ impl Feedback {
     /// If the limiter has no quota of that name.
     #[track_caller]
     pub fn used(&mut self, name: &str, tokens: u32) {
-        self.report
-            .set_used(self.quota_names.number_of(name), tokens);
+        self.report.used.set(self.quota_names.id_of(name), tokens);
     }
 
     /// The server pushed back, so an [adaptive limit](super::Builder::adaptive_limit) should fall.
@@ -83,41 +78,27 @@ impl Feedback {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Load {
+pub(crate) enum Load {
     Overloaded,
     Ignored,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Report {
-    /// Each with the number of its quota.
-    used: SmallVec<[(u32, u32); 2]>,
+pub(crate) struct Report {
+    /// Only those that were set count.
+    pub(super) used: Charges,
     pub(super) load: Option<Load>,
 }
 
 impl Report {
-    pub(super) fn set_used(&mut self, quota: usize, tokens: u32) {
-        self.used.retain(|(other, _)| *other as usize != quota);
-        self.used.push((quota as u32, tokens));
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.used.is_default() && self.load.is_none()
     }
 
     pub(super) fn merge(&mut self, later: Self) {
-        for (quota, tokens) in later.used {
-            self.set_used(quota as usize, tokens);
-        }
+        self.used.merge(&later.used);
         self.load = later.load.or(self.load);
-    }
-
-    /// What the attempt used of every quota, or `None` if its charges simply stand.
-    #[inline]
-    pub(super) fn used(&self, charged: &Charges) -> Option<Charges> {
-        (!self.used.is_empty()).then(|| {
-            let mut used = charged.clone();
-            for &(quota, tokens) in &self.used {
-                used.set(quota as usize, tokens);
-            }
-            used
-        })
     }
 }
 

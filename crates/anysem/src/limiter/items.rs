@@ -2,20 +2,22 @@
 
 use alloc::sync::Arc;
 use core::pin::Pin;
-use core::task::{Context, Poll};
+use core::task::{Context, Poll, ready};
 use core::time::Duration;
 
 use anysem_core::diagnostics::Trace;
+use futures_core::Stream;
 use pin_project_lite::pin_project;
 
-use super::Error;
+use super::error::Error;
 use super::feedback::OnAttempt;
-use super::idle::MapGuard;
 use super::job::Job;
 use super::options::{JobOptions, Options};
-use super::scheduler::QueueBound;
+use super::queue::{Id, Origin};
+use super::scheduler::Generation;
 use super::shared::Shared;
 use crate::many::Launcher;
+use crate::notify::LimitWatch;
 
 /// No more items are pulled while as many wait for a retry as the limit, kept within these bounds.
 /// The lower keeps a few failures from stalling a small limit; the upper serves one with no limit.
@@ -32,34 +34,95 @@ pin_project! {
     }
 }
 
-pub(super) struct ItemLauncher<F, If, After, On, Fb> {
+#[derive(PartialEq)]
+pub(super) enum Kind {
+    Map,
+    Stream,
+}
+
+/// A map's or stream's standing with its limiter.
+struct Feed {
     shared: Arc<Shared>,
-    make_attempt: F,
-    options: Options<If, After, On, Fb>,
+    /// Set for a map, which keeps the limiter from being idle, and whose items are as old as it is.
+    /// Those of a stream count from when they are pulled.
+    generation: Option<Generation>,
     first_attempts_waiting: usize,
     retries_waiting: usize,
-    /// A map's items are as old as the map. Those of a stream count from when they are pulled.
-    map: Option<MapGuard>,
+    /// The place that is held for the next item.
+    stand_in: Option<Id>,
+    limit_watch: LimitWatch<'static>,
     trace: Trace,
+}
+
+impl Feed {
+    /// Waits while too many items wait for a retry.
+    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        while self.retries_waiting >= RETRIES_WAITING_MIN {
+            let limit = self.shared.with(|scheduler| scheduler.limit());
+            if self.retries_waiting < limit.min(RETRIES_WAITING_MAX) {
+                break;
+            }
+            let shared = Arc::clone(&self.shared);
+            let rise = || async move {
+                let has_risen = || shared.with(|scheduler| scheduler.limit()) > limit;
+                shared.limit_rose.wait_until(has_risen).await;
+            };
+            ready!(self.limit_watch.poll_change(limit, rise, cx));
+        }
+        Poll::Ready(())
+    }
+
+    fn give_up_place(&mut self) {
+        if let Some(stand_in) = self.stand_in.take() {
+            self.shared.update(|it| it.drop_stand_ins(Some(stand_in)));
+        }
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        let (stand_in, is_map) = (self.stand_in.take(), self.generation.is_some());
+        self.shared.update(|scheduler| {
+            scheduler.drop_stand_ins(stand_in);
+            if is_map {
+                scheduler.leave();
+            }
+        });
+    }
+}
+
+pub(super) struct ItemLauncher<F, If, After, On, Fb> {
+    feed: Feed,
+    make_attempt: F,
+    options: Options<If, After, On, Fb>,
 }
 
 impl<F, If, After, On, Fb> ItemLauncher<F, If, After, On, Fb> {
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(super) fn new(
         shared: &Arc<Shared>,
-        map: Option<MapGuard>,
+        kind: Kind,
         make_attempt: F,
         options: Options<If, After, On, Fb>,
     ) -> Self {
-        Self {
+        let feed = Feed {
             shared: Arc::clone(shared),
-            make_attempt,
-            options,
+            generation: (kind == Kind::Map).then(|| shared.with(|scheduler| scheduler.enter())),
             first_attempts_waiting: 0,
             retries_waiting: 0,
-            map,
+            stand_in: None,
+            limit_watch: LimitWatch::default(),
             trace: Trace::here(),
+        };
+        Self {
+            feed,
+            make_attempt,
+            options,
         }
+    }
+
+    pub(super) fn shared(&self) -> &Shared {
+        &self.feed.shared
     }
 
     pub(super) fn with_options<A, B, C, D>(
@@ -67,21 +130,14 @@ impl<F, If, After, On, Fb> ItemLauncher<F, If, After, On, Fb> {
         change: impl FnOnce(Options<If, After, On, Fb>) -> Options<A, B, C, D>,
     ) -> ItemLauncher<F, A, B, C, D> {
         ItemLauncher {
-            shared: self.shared,
+            feed: self.feed,
             make_attempt: self.make_attempt,
             options: change(self.options),
-            first_attempts_waiting: self.first_attempts_waiting,
-            retries_waiting: self.retries_waiting,
-            map: self.map,
-            trace: self.trace,
         }
     }
 
-    pub(super) fn with_job_options(
-        mut self,
-        change: impl FnOnce(&Shared, &mut JobOptions),
-    ) -> Self {
-        change(&self.shared, &mut self.options.job);
+    pub(super) fn with_job_options(mut self, change: impl FnOnce(&mut JobOptions)) -> Self {
+        change(&mut self.options.job);
         self
     }
 }
@@ -100,23 +156,27 @@ where
     type Output = Result<T, Error<E>>;
 
     fn limit(&self) -> usize {
-        self.shared.with(|state| state.limit())
+        self.feed.shared.with(|scheduler| scheduler.limit())
     }
 
-    fn wants_item(&self) -> bool {
-        self.first_attempts_waiting == 0
-            && (self.retries_waiting < RETRIES_WAITING_MIN
-                || self.retries_waiting
-                    < self
-                        .shared
-                        .with(|state| state.limit())
-                        .min(RETRIES_WAITING_MAX))
+    fn poll_item(
+        &mut self,
+        source: Pin<&mut impl Stream<Item = Item>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Item>> {
+        let feed = &mut self.feed;
+        let has_room = feed.first_attempts_waiting == 0 && feed.poll_room(cx).is_ready();
+        let item = if has_room { source.poll_next(cx) } else { Poll::Pending };
+        if !matches!(item, Poll::Ready(Some(_))) {
+            feed.give_up_place();
+        }
+        item
     }
 
     fn start(&mut self, item: Item) -> ItemJob<Item, Fut> {
-        let generation = self.map.as_ref().map(|map| map.generation);
-        let mut job = Job::new(&self.shared, QueueBound::Exempt, generation);
-        job.trace = self.trace.fork();
+        let feed = &mut self.feed;
+        let mut job = Job::new(&feed.shared, Origin::Item, feed.generation);
+        (job.stand_in, job.trace) = (feed.stand_in.take(), feed.trace.fork());
         ItemJob {
             attempt: None,
             job,
@@ -129,15 +189,16 @@ where
         job: Pin<&mut ItemJob<Item, Fut>>,
         cx: &mut Context<'_>,
     ) -> Poll<Self::Output> {
-        let this = job.project();
-        self.first_attempts_waiting -= usize::from(this.job.awaits_first_attempt());
-        self.retries_waiting -= usize::from(this.job.awaits_retry());
+        let (this, feed) = (job.project(), &mut self.feed);
+        feed.first_attempts_waiting -= usize::from(this.job.awaits_first_attempt());
+        feed.retries_waiting -= usize::from(this.job.awaits_retry());
         let make_attempt = |attempt| (self.make_attempt)(this.item.clone(), attempt);
         let outcome = this
             .job
             .poll_attempts(cx, this.attempt, make_attempt, &mut self.options);
-        self.first_attempts_waiting += usize::from(this.job.awaits_first_attempt());
-        self.retries_waiting += usize::from(this.job.awaits_retry());
+        feed.first_attempts_waiting += usize::from(this.job.awaits_first_attempt());
+        feed.retries_waiting += usize::from(this.job.awaits_retry());
+        feed.stand_in = feed.stand_in.or_else(|| this.job.stand_in.take());
         outcome
     }
 }

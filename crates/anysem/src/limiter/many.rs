@@ -8,15 +8,15 @@ use core::time::Duration;
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
+use super::error::Error;
 use super::feedback::{Feedback, NoFeedback, OnAttempt};
-use super::idle::MapGuard;
-use super::items::{ItemJob, ItemLauncher};
+use super::handle::Limiter;
+use super::items::{ItemJob, ItemLauncher, Kind};
 use super::options::{
     DefaultAfter, DefaultIf, DefaultOn, JobOptions, Options, job_setters, option_setters,
     queue_setters,
 };
 use super::shared::Shared;
-use super::{Error, Limiter};
 use crate::many::{Buffered, Collect, Order};
 
 impl Limiter {
@@ -65,8 +65,7 @@ impl Limiter {
         F: FnMut(I::Item, u32) -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
-        let guard = Some(MapGuard::new(&self.0));
-        let launcher = ItemLauncher::new(&self.0, guard, make_attempt, Options::new(&self.0));
+        let launcher = ItemLauncher::new(&self.0, Kind::Map, make_attempt, Options::new(&self.0));
         Map {
             collect: Collect::new(items.into_iter(), launcher),
         }
@@ -116,7 +115,7 @@ impl Limiter {
         F: FnMut(S::Item, u32) -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
-        let launcher = ItemLauncher::new(&self.0, None, make_attempt, Options::new(&self.0));
+        let launcher = ItemLauncher::new(&self.0, Kind::Stream, make_attempt, Options::new(&self.0));
         Unordered {
             buffer: Buffered::new(Order::Completion, source, launcher),
         }
@@ -158,7 +157,11 @@ impl<I, Item, F, Fut, T, E, If, After, On, Fb> Map<I, Item, F, Fut, T, E, If, Af
         }
     }
 
-    fn with_job_options(self, change: impl FnOnce(&Shared, &mut JobOptions)) -> Self {
+    fn shared(&self) -> &Shared {
+        self.collect.launcher().shared()
+    }
+
+    fn with_job_options(self, change: impl FnOnce(&mut JobOptions)) -> Self {
         Self {
             collect: self
                 .collect
@@ -207,7 +210,11 @@ impl<S, Item, F, Fut, T, E, If, After, On, Fb> Unordered<S, Item, F, Fut, T, E, 
         }
     }
 
-    fn with_job_options(self, change: impl FnOnce(&Shared, &mut JobOptions)) -> Self {
+    fn shared(&self) -> &Shared {
+        self.buffer.launcher().shared()
+    }
+
+    fn with_job_options(self, change: impl FnOnce(&mut JobOptions)) -> Self {
         Self {
             buffer: self
                 .buffer

@@ -1,9 +1,8 @@
 //! What a caller may set on one call, and the methods that set it.
 
-use core::time::Duration;
-
-use super::Error;
+use super::deadlines::TimeLimits;
 use super::demand::Demand;
+use super::error::Error;
 use super::feedback::NoFeedback;
 use super::shared::Shared;
 use crate::retry::{Hooks, NoHint, NoHook, RetryAll};
@@ -12,17 +11,15 @@ use crate::retry::{Hooks, NoHint, NoHook, RetryAll};
 #[derive(Clone)]
 pub(super) struct JobOptions {
     pub(super) demand: Demand,
-    pub(super) queue_timeout: Option<Duration>,
-    pub(super) attempt_timeout: Option<Duration>,
+    pub(super) time_limits: TimeLimits,
 }
 
 impl JobOptions {
     #[inline]
     pub(super) fn new(shared: &Shared) -> Self {
         Self {
-            demand: Demand::new(),
-            queue_timeout: shared.settings.queue_timeout,
-            attempt_timeout: shared.settings.attempt_timeout,
+            demand: Demand::default(),
+            time_limits: shared.settings.time_limits,
         }
     }
 
@@ -47,7 +44,7 @@ impl<E> Options<DefaultIf<E>, DefaultAfter<E>, DefaultOn<E>, NoFeedback> {
     #[inline]
     pub(super) fn new(shared: &Shared) -> Self {
         Self {
-            job: JobOptions::new(shared).with_feedback(false),
+            job: JobOptions::new(shared),
             hooks: Hooks::new(),
             feedback: NoFeedback,
         }
@@ -75,12 +72,12 @@ impl<If, After, On, Fb> Options<If, After, On, Fb> {
     }
 }
 
-/// The options of the wait, for a type with a `with_job_options` method.
+/// The options of the wait, for a type with the methods `shared` and `with_job_options`.
 macro_rules! queue_setters {
     () => {
         /// Goes ahead of waiting jobs of lower priority. The default is 0.
         pub fn priority(self, priority: i8) -> Self {
-            self.with_job_options(|_, job| job.demand.priority = priority)
+            self.with_job_options(|job| job.demand.priority = priority)
         }
 
         /// Takes this many slots, all at once. The default is 1.
@@ -91,36 +88,28 @@ macro_rules! queue_setters {
         #[track_caller]
         pub fn weight(self, slots: usize) -> Self {
             assert!(slots > 0, "a job's weight must be at least 1");
-            self.with_job_options(|_, job| job.demand.weight = slots)
+            self.with_job_options(|job| job.demand.weight = slots)
         }
 
         /// Spends this many tokens of the limiter's `rate`, and of its `rate_per_key`, on each
-        /// attempt. The default is 1. A job that is charged nothing at all passes those that wait for
-        /// tokens.
+        /// attempt. The default is 1. With 0, the job passes those that wait for a rate.
         pub fn cost(self, tokens: u32) -> Self {
-            let rate = crate::limiter::demand::RATE;
-            self.with_job_options(|_, job| job.demand.charges.set(rate, tokens))
+            let rate = crate::limiter::demand::QuotaId::RATE;
+            self.with_job_options(|job| job.demand.charges.set(rate, tokens))
         }
 
         /// Spends this many tokens of the [quota](crate::limiter::Builder::quota) `name` on each
         /// attempt. The default is 1. If that is an estimate, report the real cost with
-        /// [`Feedback::used`](crate::limiter::Feedback::used).
+        /// [`Feedback::used`](crate::limiter::Feedback::used). With 0, the job passes those that
+        /// wait for that quota.
         ///
         /// # Panics
         ///
         /// If the limiter has no quota of that name.
         #[track_caller]
         pub fn charge(self, name: &str, tokens: u32) -> Self {
-            // A panic inside the closure would not point to the caller.
-            let mut known_names = None;
-            let this = self.with_job_options(|shared, job| match shared.quota_names.find(name) {
-                Some(quota) => job.demand.charges.set(quota, tokens),
-                None => known_names = Some(shared.quota_names.clone()),
-            });
-            if let Some(names) = known_names {
-                names.unknown(name);
-            }
-            this
+            let quota = self.shared().quota_names.id_of(name);
+            self.with_job_options(|job| job.demand.charges.set(quota, tokens))
         }
 
         /// Says whose job this is: a tenant, a host, or any other value that can be hashed.
@@ -130,7 +119,8 @@ macro_rules! queue_setters {
         /// one key. Two keys are the same if they feed a hasher the same bytes, as a `String` and a
         /// `&str` do, and as `1u32` and `1u64` do not.
         pub fn key(self, key: impl core::hash::Hash) -> Self {
-            self.with_job_options(|shared, job| job.demand.key = shared.key(key))
+            let key = self.shared().key(key);
+            self.with_job_options(|job| job.demand.key = key)
         }
 
         /// How large a part of the limiter this job's [`key`](Self::key) gets while others wait too.
@@ -143,14 +133,14 @@ macro_rules! queue_setters {
         #[track_caller]
         pub fn share(self, share: u32) -> Self {
             assert!(share > 0, "a key's share must be at least 1");
-            self.with_job_options(|_, job| job.demand.share = share)
+            self.with_job_options(|job| job.demand.share = share)
         }
 
         /// Replaces the limiter's [`queue_timeout`](crate::limiter::Builder::queue_timeout) for
         /// this call. With zero the job starts at once or not at all, and with `Duration::MAX` it
         /// waits for as long as it takes.
         pub fn queue_timeout(self, limit: Duration) -> Self {
-            self.with_job_options(|_, job| job.queue_timeout = Some(limit))
+            self.with_job_options(|job| job.time_limits.queue = crate::rate::time::nanos(limit))
         }
     };
 }
@@ -163,7 +153,7 @@ macro_rules! job_setters {
         /// Replaces the limiter's [`attempt_timeout`](crate::limiter::Builder::attempt_timeout) for
         /// this call. `Duration::MAX` turns it off.
         pub fn attempt_timeout(self, limit: Duration) -> Self {
-            self.with_job_options(|_, job| job.attempt_timeout = Some(limit))
+            self.with_job_options(|job| job.time_limits.attempt = crate::rate::time::nanos(limit))
         }
     };
 }

@@ -4,11 +4,14 @@ use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 use core::time::Duration;
 
+use super::error::Error;
+use super::feedback::{Feedback, Report};
+use super::handle::Limiter;
 use super::job::Job;
 use super::options::{JobOptions, job_setters, queue_setters};
-use super::scheduler::{Outcome, QueueBound};
+use super::queue::Origin;
 use super::shared::Shared;
-use super::{Error, Feedback, Limiter};
+use super::stats::Outcome;
 
 /// The options of one request, which [`per_request`](crate::tower::LimiterLayer::per_request) sets.
 /// They mean what they do on [`Limiter::run`].
@@ -36,10 +39,11 @@ opaque_debug!(RequestOptions);
 
 impl RequestOptions {
     #[inline]
-    pub(crate) fn new(limiter: &Limiter) -> Self {
+    pub(crate) fn new(limiter: &Limiter, has_feedback: bool) -> Self {
         Self(RequestJob {
-            job: Job::new(&limiter.0, QueueBound::Applies, None),
-            options: JobOptions::new(&limiter.0),
+            job: Job::new(&limiter.0, Origin::Call, None),
+            options: JobOptions::new(&limiter.0).with_feedback(has_feedback),
+            report: Report::default(),
         })
     }
 
@@ -50,8 +54,12 @@ impl RequestOptions {
 
     job_setters!();
 
-    fn with_job_options(mut self, change: impl FnOnce(&Shared, &mut JobOptions)) -> Self {
-        change(self.0.job.shared(), &mut self.0.options);
+    fn shared(&self) -> &Shared {
+        self.0.job.shared()
+    }
+
+    fn with_job_options(mut self, change: impl FnOnce(&mut JobOptions)) -> Self {
+        change(&mut self.0.options);
         self
     }
 }
@@ -60,6 +68,7 @@ impl RequestOptions {
 pub(crate) struct RequestJob {
     job: Job,
     options: JobOptions,
+    report: Report,
 }
 
 impl RequestJob {
@@ -80,12 +89,12 @@ impl RequestJob {
         outcome: &Result<T, Error<E>>,
         mut give: impl FnMut(&Result<T, Error<E>>, &mut Feedback),
     ) {
-        self.job.give_feedback(outcome, &mut give);
+        self.report = self.job.ask_feedback(outcome, &mut give);
     }
 
     #[inline]
     pub(crate) fn end<T, E>(&mut self, outcome: &Result<T, Error<E>>) {
-        self.job.end(Outcome::of(outcome));
+        self.job.end(Outcome::of(outcome), &self.report);
     }
 
     /// After a refusal: whether the request was over an allowance, and when it may come again.

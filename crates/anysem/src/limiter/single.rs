@@ -2,21 +2,23 @@
 
 use core::marker::PhantomData;
 use core::pin::Pin;
-use core::task::{Context, Poll, ready};
+use core::task::{Context, Poll, Waker, ready};
 use core::time::Duration;
 
 use pin_project_lite::pin_project;
 
+use super::error::Error;
 use super::feedback::{Feedback, NoFeedback, OnAttempt};
+use super::handle::Limiter;
 use super::job::Job;
 use super::options::{
     DefaultAfter, DefaultIf, DefaultOn, JobOptions, Options, job_setters, option_setters,
     queue_setters,
 };
-use super::scheduler::{Outcome, QueueBound};
+use super::queue::Origin;
 use super::shared::Shared;
-use super::slot::LimiterSlot;
-use super::{Error, Limiter};
+use super::slot::slot_of;
+use super::stats::Outcome;
 use crate::Slot;
 
 impl Limiter {
@@ -102,7 +104,7 @@ impl Limiter {
         RunOnce {
             attempt: Some(job),
             job: self.new_job(),
-            options: JobOptions::new(&self.0).with_feedback(false),
+            options: JobOptions::new(&self.0),
             feedback: NoFeedback,
         }
     }
@@ -142,10 +144,7 @@ impl Limiter {
     pub fn acquire(&self) -> Acquire {
         Acquire {
             job: self.new_job(),
-            options: JobOptions {
-                attempt_timeout: None,
-                ..JobOptions::new(&self.0)
-            },
+            options: JobOptions::new(&self.0).with_feedback(true),
         }
     }
 
@@ -167,13 +166,16 @@ impl Limiter {
     /// ```
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_acquire(&self) -> Option<Slot<'static>> {
-        LimiterSlot::try_new(&self.0).map(Slot::of_limiter)
+        let mut job = Job::new(&self.0, Origin::Try, None);
+        let cx = &mut Context::from_waker(Waker::noop());
+        let started = job.poll_start(cx, &JobOptions::new(&self.0).with_feedback(true));
+        matches!(started, Poll::Ready(Ok(()))).then(|| slot_of(&mut job))
     }
 
     #[inline]
     #[cfg_attr(anysem_diagnostics, track_caller)]
     fn new_job(&self) -> Job {
-        Job::new(&self.0, QueueBound::Applies, None)
+        Job::new(&self.0, Origin::Call, None)
     }
 }
 
@@ -207,8 +209,12 @@ impl<F, Fut, E, If, After, On, Fb> Run<F, Fut, E, If, After, On, Fb> {
         }
     }
 
-    fn with_job_options(mut self, change: impl FnOnce(&Shared, &mut JobOptions)) -> Self {
-        change(self.job.shared(), &mut self.options.job);
+    fn shared(&self) -> &Shared {
+        self.job.shared()
+    }
+
+    fn with_job_options(mut self, change: impl FnOnce(&mut JobOptions)) -> Self {
+        change(&mut self.options.job);
         self
     }
 }
@@ -263,8 +269,12 @@ impl<Fut, Fb> RunOnce<Fut, Fb> {
         }
     }
 
-    fn with_job_options(mut self, change: impl FnOnce(&Shared, &mut JobOptions)) -> Self {
-        change(self.job.shared(), &mut self.options);
+    fn shared(&self) -> &Shared {
+        self.job.shared()
+    }
+
+    fn with_job_options(mut self, change: impl FnOnce(&mut JobOptions)) -> Self {
+        change(&mut self.options);
         self
     }
 }
@@ -280,8 +290,8 @@ where
         let this = self.project();
         ready!(this.job.poll_start(cx, this.options)).map_err(Error::for_job)?;
         let outcome = ready!(this.job.poll_attempt(cx, this.attempt, this.options));
-        this.job.give_feedback(&outcome, this.feedback);
-        this.job.end(Outcome::of(&outcome));
+        let report = this.job.ask_feedback(&outcome, this.feedback);
+        this.job.end(Outcome::of(&outcome), &report);
         Poll::Ready(outcome)
     }
 }
@@ -298,8 +308,12 @@ opaque_debug!(Acquire);
 impl Acquire {
     queue_setters!();
 
-    fn with_job_options(mut self, change: impl FnOnce(&Shared, &mut JobOptions)) -> Self {
-        change(self.job.shared(), &mut self.options);
+    fn shared(&self) -> &Shared {
+        self.job.shared()
+    }
+
+    fn with_job_options(mut self, change: impl FnOnce(&mut JobOptions)) -> Self {
+        change(&mut self.options);
         self
     }
 }
@@ -309,6 +323,6 @@ impl Future for Acquire {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { job, options } = self.get_mut();
-        (job.poll_start(cx, options)).map_ok(|()| Slot::of_limiter(job.take_slot()))
+        job.poll_start(cx, options).map_ok(|()| slot_of(job))
     }
 }

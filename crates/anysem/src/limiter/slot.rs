@@ -1,70 +1,64 @@
-//! What a [`Slot`](crate::Slot) holds when it comes from a limiter.
+//! A limiter as the source of a [`Slot`].
 
 use alloc::sync::Arc;
-use core::fmt;
-
-use anysem_core::diagnostics::Trace;
+use core::any::Any;
+use core::num::NonZeroU32;
 
 use super::feedback::Feedback;
-use super::scheduler::{Outcome, Permit, Progress, QueueBound};
-use super::shared::{ReadClock, Shared, State};
-use super::{Limiter, demand::Demand};
+use super::job::Job;
+use super::queue::Id;
+use super::shared::Shared;
+use crate::pool::{Lender, Slot};
 
-pub(crate) struct LimiterSlot {
-    shared: Arc<Shared>,
-    permit: Permit,
-    trace: Trace,
+impl Lender for Shared {
+    fn take_back(&self, id: NonZeroU32) {
+        self.update(|scheduler| scheduler.end_slot(Id(id)));
+    }
+
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
 }
 
-impl LimiterSlot {
-    /// Takes over a running attempt whose job has not left.
-    pub(super) fn new(shared: Arc<Shared>, permit: Permit, trace: Trace) -> Self {
-        Self {
-            shared,
-            permit,
-            trace,
-        }
-    }
+/// Finishes a job that has started by making a slot of it.
+pub(super) fn slot_of(job: &mut Job) -> Slot<'static> {
+    let (id, trace) = job.hand_over();
+    Slot::lent(Arc::<Shared>::clone(job.shared()), id.0, trace)
+}
 
-    #[cfg_attr(anysem_diagnostics, track_caller)]
-    pub(super) fn try_new(shared: &Arc<Shared>) -> Option<Self> {
-        let (mut slot, trace) = (None, Trace::here());
-        shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
-            let generation = state.enter();
-            match state.submit(&Demand::new(), generation, QueueBound::NoWait, &mut None) {
-                Progress::Started(permit) => {
-                    slot = Some(Self::new(Arc::clone(shared), permit, trace))
-                }
-                Progress::Refused(_) | Progress::Waiting { .. } => state.leave(None),
-            }
-        });
-        if let Some(slot) = &mut slot {
-            slot.trace.holding(&shared.resource, 1, None);
-        }
-        slot
-    }
-
-    pub(crate) fn feedback(&self, give: impl FnOnce(&mut Feedback)) {
-        let mut feedback = Feedback::new(self.shared.quota_names.clone());
+impl Slot<'_> {
+    /// Tells the [`Limiter`](crate::Limiter) that this slot came from what the work really cost, or
+    /// that the server was overloaded. It takes effect when the slot is dropped. A [`Pool`](crate::Pool) has no
+    /// quotas, and takes no notice of load.
+    ///
+    /// # Examples
+    ///
+    /// Settle for the real cost of a streamed reply:
+    ///
+    /// ```
+    /// use anysem::{Limiter, Rate};
+    /// use anysem_tokio::Tokio;
+    ///
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let tokens = Rate::per_minute(60_000).unpaced();
+    ///     let api = Limiter::builder(Tokio).quota("tokens", tokens).build();
+    ///
+    ///     let slot = api.acquire().charge("tokens", 4_000).await.unwrap();
+    ///     // Read the reply here.
+    ///     slot.feedback(|feedback| feedback.used("tokens", 900));
+    ///     drop(slot);
+    ///     assert_eq!(api.stats().available("tokens"), Some(59_100));
+    /// }
+    /// ```
+    pub fn feedback(&self, give: impl FnOnce(&mut Feedback)) {
+        let lender = self.lender();
+        let limiter = lender.and_then(|(it, id)| Some((it.downcast_ref::<Shared>()?, Id(id))));
+        let names = limiter.map(|(shared, _)| Arc::clone(&shared.quota_names));
+        let mut feedback = Feedback::new(names.unwrap_or_default());
         give(&mut feedback);
-        (self.shared).with(|state| state.report(self.permit, feedback.report));
-    }
-}
-
-impl Drop for LimiterSlot {
-    fn drop(&mut self) {
-        let leave = |state: &mut State| state.leave(Some(Outcome::Succeeded));
-        if self.shared.try_finish(self.permit, leave).is_none() {
-            self.shared.update(ReadClock::IF_TIMED_OR_QUEUE, |state| {
-                state.finish(self.permit, Outcome::Succeeded, true);
-                leave(state);
-            });
+        if let Some((shared, id)) = limiter {
+            shared.with(|scheduler| scheduler.keep_report(id, feedback.report));
         }
-    }
-}
-
-impl fmt::Debug for LimiterSlot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Limiter(Arc::clone(&self.shared)).fmt(f)
     }
 }

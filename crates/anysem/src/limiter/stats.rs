@@ -4,9 +4,30 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::Error;
-use super::scheduler::Outcome;
+use super::error::Error;
 use crate::Rate;
+use crate::rate::time::{Nanos, duration};
+
+/// How an attempt or a job ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Outcome {
+    Succeeded,
+    Failed,
+    Cancelled,
+    /// [`Error::TimedOut`], or a refusal.
+    Error(Error),
+}
+
+impl Outcome {
+    #[inline]
+    pub(crate) fn of<T, E>(attempt: &Result<T, Error<E>>) -> Self {
+        match attempt {
+            Ok(_) => Self::Succeeded,
+            Err(Error::TimedOut) => Self::Error(Error::TimedOut),
+            Err(_) => Self::Failed,
+        }
+    }
+}
 
 /// The state of a limiter at one moment, from [`Limiter::stats`](super::Limiter::stats).
 ///
@@ -39,7 +60,7 @@ pub struct Stats {
     pub queued: usize,
     /// Jobs that wait out the delay before a retry.
     pub backing_off: usize,
-    /// Keys that take memory: those with jobs, or with a history that their rate still needs.
+    /// Keys that take memory: those with jobs, or with a history that still matters.
     pub keys: usize,
     /// Whether `pause` or `pause_for` is in force.
     pub is_paused: bool,
@@ -115,6 +136,11 @@ impl Totals {
     pub fn refused(&self) -> u64 {
         let never_fit = self.too_heavy + self.too_costly;
         self.queue_timed_out + self.queue_full + never_fit + self.cleared + self.closed
+    }
+
+    #[inline]
+    pub(super) fn add_wait(&mut self, wait: Nanos) {
+        self.wait = self.wait.saturating_add(duration(wait));
     }
 
     #[inline]

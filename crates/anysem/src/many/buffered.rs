@@ -117,6 +117,11 @@ impl<S, Item, Job, L, T> Buffered<S, Item, Job, L, T> {
         }
     }
 
+    pub(crate) fn launcher(&self) -> &L {
+        let driver = self.driver.as_ref();
+        driver.expect("the stream has finished").launcher()
+    }
+
     /// Yields in input order, with a window that does not follow the limit.
     #[track_caller]
     pub(crate) fn set_window(&mut self, window: usize) {
@@ -141,7 +146,7 @@ where
         let Some(mut driver) = this.driver.as_mut().as_pin_mut() else {
             return Poll::Ready(this.outputs.pop());
         };
-        let limit = driver.as_mut().launcher().limit();
+        let limit = driver.as_mut().launcher_mut().limit();
         this.outputs.limit = limit;
         // With enough busy jobs the driver never stalls, so an output cannot wait for that.
         let output_is_overdue = mem::take(this.has_yielded) && this.outputs.has_next();
@@ -161,12 +166,12 @@ where
             }
         }
         if let Some(output) = this.outputs.pop() {
-            driver.launcher().consumer_leaves();
+            driver.launcher_mut().consumer_leaves();
             return Poll::Ready(Some(output));
         }
         if this.outputs.order == Order::Input
             && !this.outputs.has_room()
-            && driver.launcher().poll_limit_change(limit, cx).is_ready()
+            && driver.launcher_mut().poll_limit_change(limit, cx).is_ready()
         {
             cx.waker().wake_by_ref();
         }

@@ -42,6 +42,11 @@ impl<I, Item, Job, L, Kept> Collect<I, Item, Job, L, Kept> {
         }
     }
 
+    pub(crate) fn launcher(&self) -> &L {
+        let driver = self.driver.as_ref();
+        driver.expect("the map has finished").launcher()
+    }
+
     pub(crate) fn with_launcher<M>(
         self,
         change: impl FnOnce(L) -> M,

@@ -105,7 +105,11 @@ impl<S, Item, Job, L> Driver<S, Item, Job, L> {
         }
     }
 
-    pub(super) fn launcher(self: Pin<&mut Self>) -> &mut L {
+    pub(super) fn launcher(&self) -> &L {
+        &self.launcher
+    }
+
+    pub(super) fn launcher_mut(self: Pin<&mut Self>) -> &mut L {
         self.project().launcher
     }
 }
@@ -178,13 +182,9 @@ impl<S: Stream<Item = Item>, Item, Job, L: Launcher<Item, Job>> Driver<S, Item, 
         loop {
             let mut this = self.as_mut().project();
             let mut item = this.item.take();
-            if item.is_none()
-                && this.fairness.starts_left > 0
-                && sink.has_room()
-                && this.launcher.wants_item()
-            {
+            if item.is_none() && this.fairness.starts_left > 0 && sink.has_room() {
                 let source = this.source.as_mut().as_pin_mut();
-                match source.map(|source| source.poll_next(cx)) {
+                match source.map(|source| this.launcher.poll_item(source, cx)) {
                     Some(Poll::Ready(None)) => this.source.set(None),
                     Some(Poll::Ready(pulled)) => {
                         item = pulled;

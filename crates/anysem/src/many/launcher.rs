@@ -3,6 +3,8 @@
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
+use futures_core::Stream;
+
 /// Decides when an item may start, and makes and polls its job.
 ///
 /// It is dropped after its jobs, as soon as the map or stream ends. So a guard that keeps a pool or
@@ -25,9 +27,14 @@ pub(crate) trait Launcher<Item, Job> {
     /// The map or stream is being polled, perhaps with another waker than the last time.
     fn poll_began(&mut self) {}
 
-    /// Whether to pull another item. It may turn true only in [`Self::poll_job`].
-    fn wants_item(&self) -> bool {
-        true
+    /// Pulls the next item, if it wants one.
+    #[inline]
+    fn poll_item(
+        &mut self,
+        source: Pin<&mut impl Stream<Item = Item>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Item>> {
+        source.poll_next(cx)
     }
 
     /// Waits until the item that was pulled may [`start`](Self::start).

@@ -3,12 +3,56 @@
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
-#[cfg(feature = "std")]
 use anysem_core::diagnostics::Trace;
 use pin_project_lite::pin_project;
 
 use super::registration::{HEAD_OF_QUEUE, Registration};
-use super::{Pool, PoolRef, Slot};
+use super::slot::PoolRef;
+use super::{Pool, Slot};
+
+impl Pool {
+    /// Waits for a slot, which counts as a running job until it is dropped.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in the queue, and loses no slot.
+    ///
+    /// # Hold a slot over several steps
+    ///
+    /// ```
+    /// use anysem::Pool;
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let connections = Pool::new(4);
+    ///     let slot = connections.acquire().await;
+    ///     assert_eq!(connections.running(), 1); // connect, write and read here
+    ///     drop(slot);
+    ///     assert_eq!(connections.running(), 0);
+    /// }
+    /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
+    pub fn acquire(&self) -> Acquire<'_> {
+        let start = Start::new(Registration::new(self, Trace::here()));
+        Acquire { start }
+    }
+
+    /// Takes a slot if one is free, nobody is queued and the pool is not paused.
+    ///
+    /// A slot that another thread is dropping is free once that `drop` has returned.
+    ///
+    /// # Skip a refresh while one is under way
+    ///
+    /// ```
+    /// let refreshes = anysem::Pool::new(1);
+    /// let _under_way = refreshes.try_acquire().unwrap();
+    /// assert!(refreshes.try_acquire().is_none());
+    /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
+    pub fn try_acquire(&self) -> Option<Slot<'_>> {
+        Slot::try_new(PoolRef::Borrowed(self), Trace::here(), None)
+    }
+}
 
 pin_project! {
     /// The future of [`Pool::acquire`].

@@ -8,9 +8,10 @@ use core::task::{Context, Poll, ready};
 use anysem_core::diagnostics::MapTrace;
 
 use super::acquire::Start;
-use super::limit_watch::LimitWatch;
+use crate::notify::LimitWatch;
 use super::registration::Registration;
-use super::{Pool, PoolRef};
+use super::slot::PoolRef;
+use super::{Pool, };
 use crate::many::Launcher;
 use crate::shrink::is_sparse;
 
@@ -88,8 +89,8 @@ impl<Item, Fut: Future, F: FnMut(Item) -> Fut> Launcher<Item, Fut> for InlineLau
     }
 
     fn poll_limit_change(&mut self, seen: usize, cx: &mut Context<'_>) -> Poll<()> {
-        self.limit_watch
-            .poll_change(&PoolRef::Borrowed(self.pool), seen, cx)
+        let wait = || PoolRef::Borrowed(self.pool).limit_change(seen);
+        self.limit_watch.poll_change(seen, wait, cx)
     }
 
     fn poll_began(&mut self) {

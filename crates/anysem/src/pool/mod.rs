@@ -3,23 +3,18 @@
 mod acquire;
 mod debug;
 mod demand;
-mod notify;
 pub(crate) mod registration;
 pub(crate) mod run;
 mod slot;
 mod state;
 
 use anysem_core::Semaphore;
-use anysem_core::diagnostics::{Kind, Resource, Trace};
+use anysem_core::diagnostics::{Kind, Resource};
 
 use crate::finally::Finally;
 use crate::lock::Lock;
-use acquire::Start;
+use crate::notify::Notify;
 use demand::Demand;
-use notify::Notify;
-use registration::Registration;
-use run::Guarded;
-use slot::PoolRef;
 use state::PoolState;
 
 pub use acquire::Acquire;
@@ -28,12 +23,12 @@ pub use slot::Slot;
 
 cfg_arc! {
     mod launcher;
-    mod limit_watch;
     mod map;
     mod owned;
     mod spawn;
     mod stream;
 
+    pub(crate) use slot::Lender;
     pub use map::{FirstOk, Map, TryMap};
     pub use owned::AcquireOwned;
     pub use spawn::{SharedPool, SpawnMap, SpawnStream};
@@ -116,77 +111,6 @@ impl Pool {
                 resource: Resource::new(Kind::Pool, limit),
             }
         }
-    }
-
-    /// Waits for a slot, runs `job` in it, and returns the job's output.
-    ///
-    /// # Cancel safety
-    ///
-    /// Dropping the future gives up its place in the queue, or drops the job and frees its slot.
-    ///
-    /// # Run spawned jobs two at a time
-    ///
-    /// ```
-    /// use anysem::Pool;
-    ///
-    /// static POOL: Pool = Pool::new(2);
-    ///
-    /// #[tokio::main(flavor = "current_thread")]
-    /// async fn main() {
-    ///     let tasks = [1, 2, 3].map(|n| tokio::spawn(POOL.run(async move { n * n })));
-    ///     for (task, square) in tasks.into_iter().zip([1, 4, 9]) {
-    ///         assert_eq!(task.await.unwrap(), square);
-    ///     }
-    /// }
-    /// ```
-    #[cfg_attr(anysem_diagnostics, track_caller)]
-    pub fn run<Fut: Future>(&self, job: Fut) -> Run<'_, Fut> {
-        let start = Start::new(Registration::unfinished(self));
-        Run {
-            inner: Guarded::new(start, job),
-        }
-    }
-
-    /// Waits for a slot, which counts as a running job until it is dropped.
-    ///
-    /// # Cancel safety
-    ///
-    /// Dropping the future gives up its place in the queue, and loses no slot.
-    ///
-    /// # Hold a slot over several steps
-    ///
-    /// ```
-    /// use anysem::Pool;
-    ///
-    /// #[tokio::main(flavor = "current_thread")]
-    /// async fn main() {
-    ///     let connections = Pool::new(4);
-    ///     let slot = connections.acquire().await;
-    ///     assert_eq!(connections.running(), 1); // connect, write and read here
-    ///     drop(slot);
-    ///     assert_eq!(connections.running(), 0);
-    /// }
-    /// ```
-    #[cfg_attr(anysem_diagnostics, track_caller)]
-    pub fn acquire(&self) -> Acquire<'_> {
-        let start = Start::new(Registration::new(self, Trace::here()));
-        Acquire { start }
-    }
-
-    /// Takes a slot if one is free, nobody is queued and the pool is not paused.
-    ///
-    /// A slot that another thread is dropping is free once that `drop` has returned.
-    ///
-    /// # Skip a refresh while one is under way
-    ///
-    /// ```
-    /// let refreshes = anysem::Pool::new(1);
-    /// let _under_way = refreshes.try_acquire().unwrap();
-    /// assert!(refreshes.try_acquire().is_none());
-    /// ```
-    #[cfg_attr(anysem_diagnostics, track_caller)]
-    pub fn try_acquire(&self) -> Option<Slot<'_>> {
-        Slot::try_new(PoolRef::Borrowed(self), Trace::here(), None)
     }
 
     /// Changes the limit. Raising it starts waiting jobs at once. Lowering it stops no job: the
@@ -286,7 +210,7 @@ impl Pool {
     /// ```
     pub async fn wait_idle(&self) {
         if let Some(mark) = self.state.with(PoolState::watch_for_idle) {
-            let was_idle = || self.state.with(|state| state.was_idle_since(mark));
+            let was_idle = || self.state.with(|state| state.idleness.was_idle_since(mark));
             self.became_idle.wait_until(was_idle).await;
         }
     }

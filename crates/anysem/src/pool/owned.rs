@@ -9,11 +9,9 @@ use anysem_core::diagnostics::Trace;
 
 use super::acquire::Start;
 use super::registration::Registration;
-use super::{Pool, PoolRef, Slot};
-
-/// A wait that owns what it borrows from. Safe code can build that only with an `async` block,
-/// and name it only in a box.
-pub(super) type BoxedWait<'a, T> = Pin<Box<dyn Future<Output = T> + Send + Sync + 'a>>;
+use super::slot::PoolRef;
+use super::{Pool, Slot};
+use crate::notify::BoxedWait;
 
 impl Pool {
     /// Like [`acquire`](Self::acquire), but the slot keeps the pool alive, so it can move into a

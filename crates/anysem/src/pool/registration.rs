@@ -8,8 +8,13 @@ use anysem_core::diagnostics::Trace;
 use anysem_core::{AcquireError, SemaphorePermit};
 
 use super::Pool;
-use super::run::JobGuard;
 use super::state::Stage;
+
+/// What a job holds while it runs.
+pub(crate) trait JobGuard {
+    /// Calls `poll`, and tells diagnostics that what it waits for keeps this guard held.
+    fn run_job<R>(&self, waker: &Waker, poll: impl FnOnce() -> R) -> R;
+}
 
 /// The priority of work that was granted a permit just before the pool was paused or shrunk, and so
 /// goes back to the head of the queue.

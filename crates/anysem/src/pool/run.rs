@@ -1,18 +1,43 @@
 //! Running one job inside a slot.
 
 use core::pin::Pin;
-use core::task::{Context, Poll, Waker, ready};
+use core::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
 use super::Pool;
 use super::acquire::Start;
-use super::registration::Registration;
+use super::registration::{JobGuard, Registration};
 
-/// What a job holds while it runs.
-pub(crate) trait JobGuard {
-    /// Calls `poll`, and tells diagnostics that what it waits for keeps this guard held.
-    fn run_job<R>(&self, waker: &Waker, poll: impl FnOnce() -> R) -> R;
+impl Pool {
+    /// Waits for a slot, runs `job` in it, and returns the job's output.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in the queue, or drops the job and frees its slot.
+    ///
+    /// # Run spawned jobs two at a time
+    ///
+    /// ```
+    /// use anysem::Pool;
+    ///
+    /// static POOL: Pool = Pool::new(2);
+    ///
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let tasks = [1, 2, 3].map(|n| tokio::spawn(POOL.run(async move { n * n })));
+    ///     for (task, square) in tasks.into_iter().zip([1, 4, 9]) {
+    ///         assert_eq!(task.await.unwrap(), square);
+    ///     }
+    /// }
+    /// ```
+    #[cfg_attr(anysem_diagnostics, track_caller)]
+    pub fn run<Fut: Future>(&self, job: Fut) -> Run<'_, Fut> {
+        let start = Start::new(Registration::unfinished(self));
+        Run {
+            inner: Guarded::new(start, job),
+        }
+    }
 }
 
 pin_project! {

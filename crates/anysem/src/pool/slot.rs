@@ -6,17 +6,42 @@ use core::task::Waker;
 use anysem_core::diagnostics::Trace;
 
 use super::Pool;
-use super::registration::Registration;
-use super::run::JobGuard;
+use super::registration::{JobGuard, Registration};
 
 cfg_arc! {
-    use crate::limiter::LimiterSlot;
+    use alloc::sync::Arc;
+    use core::any::Any;
+    use core::num::NonZeroU32;
 
-    type ArcPool = alloc::sync::Arc<Pool>;
+    type ArcPool = Arc<Pool>;
+
+    /// Something other than a pool that gives out slots.
+    pub(crate) trait Lender: core::fmt::Debug + Send + Sync {
+        fn take_back(&self, id: NonZeroU32);
+        fn as_any(&self) -> &dyn Any;
+    }
+
+    struct Loan {
+        lender: Arc<dyn Lender>,
+        id: NonZeroU32,
+        _trace: Trace,
+    }
+
+    impl Drop for Loan {
+        fn drop(&mut self) {
+            self.lender.take_back(self.id);
+        }
+    }
+
+    impl core::fmt::Debug for Loan {
+        fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+            self.lender.fmt(f)
+        }
+    }
 }
 
 cfg_not_arc! {
-    type LimiterSlot = NeedsArc;
+    type Loan = NeedsArc;
     type ArcPool = NeedsArc;
 
     /// Has no values, so the variants that hold it take no space and no code.
@@ -73,7 +98,7 @@ pub struct Slot<'a>(Source<'a>);
 enum Source<'a> {
     Pool(Registration<PoolRef<'a>>),
     #[allow(dead_code, reason = "never made without `Arc`")]
-    Limiter(LimiterSlot),
+    Lent(Loan),
 }
 
 impl<'a> Slot<'a> {
@@ -92,39 +117,23 @@ impl<'a> Slot<'a> {
 }
 
 cfg_arc! {
+    impl PoolRef<'_> {
+        /// Finishes once the limit differs from `seen`.
+        pub(super) async fn limit_change(self, seen: usize) {
+            self.limit_changed.wait_until(|| self.limit() != seen).await;
+        }
+    }
+
     impl Slot<'_> {
-        pub(crate) fn of_limiter(slot: LimiterSlot) -> Self {
-            Self(Source::Limiter(slot))
+        pub(crate) fn lent(lender: Arc<dyn Lender>, id: NonZeroU32, trace: Trace) -> Self {
+            Self(Source::Lent(Loan { lender, id, _trace: trace }))
         }
 
-        /// Tells the [`Limiter`](crate::Limiter) that this slot came from what the work really cost, or
-        /// that the server was overloaded. It takes effect when the slot is dropped. A [`Pool`] has no
-        /// quotas, and takes no notice of load.
-        ///
-        /// # Examples
-        ///
-        /// Settle for the real cost of a streamed reply:
-        ///
-        /// ```
-        /// use anysem::{Limiter, Rate};
-        /// use anysem_tokio::Tokio;
-        ///
-        /// #[tokio::main(flavor = "current_thread", start_paused = true)]
-        /// async fn main() {
-        ///     let tokens = Rate::per_minute(60_000).unpaced();
-        ///     let api = Limiter::builder(Tokio).quota("tokens", tokens).build();
-        ///
-        ///     let slot = api.acquire().charge("tokens", 4_000).await.unwrap();
-        ///     // Read the reply here.
-        ///     slot.feedback(|feedback| feedback.used("tokens", 900));
-        ///     drop(slot);
-        ///     assert_eq!(api.stats().available("tokens"), Some(59_100));
-        /// }
-        /// ```
-        pub fn feedback(&self, give: impl FnOnce(&mut crate::limiter::Feedback)) {
+        /// `None` for the slot of a pool.
+        pub(crate) fn lender(&self) -> Option<(&dyn Any, NonZeroU32)> {
             match &self.0 {
-                Source::Pool(_) => give(&mut crate::limiter::Feedback::without_quotas()),
-                Source::Limiter(slot) => slot.feedback(give),
+                Source::Pool(_) => None,
+                Source::Lent(loan) => Some((loan.lender.as_any(), loan.id)),
             }
         }
     }
@@ -138,7 +147,7 @@ impl JobGuard for Slot<'_> {
         }
         match &self.0 {
             Source::Pool(registration) => registration.run_job(waker, poll),
-            Source::Limiter(_) => poll(),
+            Source::Lent(_) => poll(),
         }
     }
 }
@@ -147,7 +156,7 @@ impl core::fmt::Debug for Slot<'_> {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         let source: &dyn core::fmt::Debug = match &self.0 {
             Source::Pool(registration) => &**registration.pool(),
-            Source::Limiter(slot) => slot,
+            Source::Lent(loan) => loan,
         };
         f.debug_tuple("Slot").field(source).finish()
     }

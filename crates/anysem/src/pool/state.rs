@@ -10,6 +10,8 @@
 //! 3. After each change `permits` is at least the capacity. It is more only after the capacity has
 //!    dropped, until enough permits have come back and not been replaced.
 
+use crate::notify::Idleness;
+
 /// Which of the pool's counts a piece of work is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
@@ -29,10 +31,7 @@ pub(super) struct PoolState {
     pub(super) queued: usize,
     pub(super) unfinished: usize,
     pub(super) permits: usize,
-    /// Whether somebody waits for the next idle moment.
-    idle_watched: bool,
-    /// Counts the idle moments that were watched for, so that a brief one is not missed.
-    idle_moments: usize,
+    pub(super) idleness: Idleness,
 }
 
 impl PoolState {
@@ -44,8 +43,7 @@ impl PoolState {
             queued: 0,
             unfinished: 0,
             permits: limit,
-            idle_watched: false,
-            idle_moments: 0,
+            idleness: Idleness::new(),
         }
     }
 
@@ -93,26 +91,13 @@ impl PoolState {
         self.running == 0 && self.queued == 0 && self.unfinished == 0
     }
 
-    /// `None` if idle now; otherwise a mark for [`Self::was_idle_since`].
+    /// See [`Idleness::watch`].
     pub(super) fn watch_for_idle(&mut self) -> Option<usize> {
-        if self.is_idle() {
-            return None;
-        }
-        self.idle_watched = true;
-        Some(self.idle_moments)
-    }
-
-    pub(super) fn was_idle_since(&self, mark: usize) -> bool {
-        self.idle_moments != mark
+        self.idleness.watch(self.is_idle())
     }
 
     /// Whether this is an idle moment that somebody must be told about.
     pub(super) fn note_idle(&mut self) -> bool {
-        let must_notify = self.idle_watched && self.is_idle();
-        if must_notify {
-            self.idle_watched = false;
-            self.idle_moments = self.idle_moments.wrapping_add(1);
-        }
-        must_notify
+        self.idleness.note(self.is_idle())
     }
 }

@@ -8,7 +8,7 @@ use super::time::{FRACTION_BITS, FineTime, NEVER, Nanos, fine, nanos, round_down
 
 /// The most lateness of a timer that is made up for. Time lost in a longer stall stays lost, so
 /// that a stall does not end in a flood.
-const MAX_CATCH_UP: Nanos = 100_000_000;
+pub(crate) const MAX_CATCH_UP: Nanos = 100_000_000;
 
 #[derive(Clone, Copy)]
 pub(super) struct Bucket {
@@ -18,7 +18,7 @@ pub(super) struct Bucket {
     size: u32,
     /// How many nanoseconds `full_at` may lag behind the clock. A lag within this is the timer's
     /// lateness, which is made up for. A longer one is a rest, which is not.
-    lateness: u32,
+    lateness: Nanos,
 }
 
 impl Bucket {
@@ -53,17 +53,18 @@ impl Bucket {
         round_up(self.full_at.saturating_sub(spare))
     }
 
-    /// Notes that a start which was due at `due` comes only `now` because of the timer.
+    /// Notes that a start which was due at `due` comes only `now` because of the timer. Up to `most`
+    /// of that is made up for.
     #[inline]
-    pub(super) fn make_up_lateness(&mut self, due: Nanos, now: Nanos) {
-        let made_up_from = due.max(now.saturating_sub(MAX_CATCH_UP));
+    pub(super) fn make_up_lateness(&mut self, due: Nanos, now: Nanos, most: Nanos) {
+        let made_up_from = due.max(now.saturating_sub(most));
         self.full_at = self.full_at.max(fine(made_up_from));
-        self.lateness = now.saturating_sub(round_down(self.full_at)) as u32;
+        self.lateness = now.saturating_sub(round_down(self.full_at));
     }
 
     #[inline]
-    fn has_rested(&self, now: Nanos) -> bool {
-        round_down(self.full_at) < now.saturating_sub(self.lateness.into())
+    pub(super) fn has_rested(&self, now: Nanos) -> bool {
+        round_down(self.full_at) < now.saturating_sub(self.lateness)
     }
 
     /// The moment from which tokens that are taken `now` are gained back.
@@ -96,15 +97,6 @@ impl Bucket {
         tokens.try_into().unwrap_or(u64::MAX)
     }
 
-    /// The same without what makes up for a late timer, which can lapse.
-    pub(super) fn lasting(&self, now: Nanos) -> u64 {
-        Self {
-            lateness: 0,
-            ..*self
-        }
-        .available(now)
-    }
-
     /// Whether that many are [available](Self::available), without its division.
     #[inline]
     pub(super) fn has(&self, tokens: u32, now: Nanos) -> bool {
@@ -127,7 +119,7 @@ impl Bucket {
 
     /// From when on the bucket is as good as new.
     pub(super) fn rested_at(&self) -> Nanos {
-        let still_catching_up = Nanos::from(self.lateness) + Nanos::from(self.lateness > 0);
+        let still_catching_up = self.lateness + Nanos::from(self.lateness > 0);
         round_up(self.full_at).saturating_add(still_catching_up)
     }
 

@@ -40,10 +40,12 @@ use core::time::Duration;
 /// The window rule has no exception. The pace has one, so that a coarse timer does not drag a high
 /// rate down: when a timer wakes a waiter late, the starts that fell due meanwhile, up to 100 ms'
 /// worth, may follow at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Rate {
     tokens: u32,
-    period: Duration,
+    /// The period, in two fields that take less room than a `Duration`.
+    seconds: u64,
+    nanoseconds: u32,
     burst_size: u32,
     unpaced: bool,
 }
@@ -71,7 +73,8 @@ impl Rate {
         assert!(!period.is_zero(), "a rate's period must not be zero");
         Self {
             tokens,
-            period,
+            seconds: period.as_secs(),
+            nanoseconds: period.subsec_nanos(),
             burst_size: 1,
             unpaced: false,
         }
@@ -157,7 +160,7 @@ impl Rate {
 
     /// The length of a period.
     pub const fn period(&self) -> Duration {
-        self.period
+        Duration::new(self.seconds, self.nanoseconds)
     }
 
     /// The most tokens that can be saved up: 1 by default, and all of them if the rate is unpaced.
@@ -179,6 +182,17 @@ impl Rate {
     pub(super) fn room_beside(&self, cost: u32) -> Result<u64, TooCostly> {
         let limit = self.window_limit();
         (limit.checked_sub(cost.into())).ok_or(TooCostly { cost, limit })
+    }
+}
+
+impl fmt::Debug for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rate")
+            .field("tokens", &self.tokens)
+            .field("period", &self.period())
+            .field("burst_size", &self.burst_size)
+            .field("unpaced", &self.unpaced)
+            .finish()
     }
 }
 

@@ -113,6 +113,10 @@ cfg_arc! {
         }
 
         fn push(&mut self, newest: Slice) {
+            // Most keys have one start in their history, and there may be millions of them.
+            if self.capacity() == 0 {
+                self.reserve_exact(1);
+            }
             self.push_back(newest);
         }
 

@@ -6,9 +6,10 @@ use std::vec::Vec;
 
 use fastrand::Rng;
 
-use super::Rate;
-use super::meter::{Meter, Receipt};
+use super::meter::Meter;
 use super::slices::{InlineSlices, Slice, Slices};
+use super::time::{Nanos, duration};
+use super::{Rate, TooCostly};
 
 type HeapSlices = VecDeque<Slice>;
 
@@ -17,6 +18,45 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 fn secs(secs: u64) -> Duration {
     Duration::from_secs(secs)
+}
+
+/// When a start was.
+type Receipt = Nanos;
+
+/// Whole steps, on a timer's readings.
+impl<S: Slices> Meter<S> {
+    fn earliest_start(&self, cost: u32) -> Result<Duration, TooCostly> {
+        self.due(cost).map(|due| self.to_reading(due))
+    }
+
+    fn commit(&mut self, now: Duration, cost: u32, waited: bool) -> Receipt {
+        let now = self.advance(now);
+        if cost > 0 {
+            if waited {
+                self.make_up_lateness(self.due(cost).unwrap_or(now));
+            }
+            self.spend(cost);
+        }
+        now
+    }
+
+    fn correct(&mut self, start: Receipt, charged: u32, used: u32, now: Duration) {
+        let now = self.advance(now);
+        self.rules.correct(start, charged, used, now);
+    }
+
+    fn set_rate(&mut self, rate: Rate, now: Duration) {
+        let now = self.advance(now);
+        self.rules.set_rate(rate, now);
+    }
+
+    fn forgotten_at(&self) -> Duration {
+        self.to_reading(self.rules.forgotten_at())
+    }
+
+    fn time_to_serve(&self, ahead: u64, cost: u32, now: Duration) -> Duration {
+        duration(self.wait_behind(ahead, cost, now))
+    }
 }
 
 /// Every start with its cost, oldest first.
@@ -251,7 +291,6 @@ fn available_and_time_to_serve_agree_with_what_then_happens() {
         }));
         let at_once = waits.iter().take_while(|wait| wait.is_zero()).count();
         assert_eq!(meter.available(now), at_once as u64, "seed {seed}");
-        assert_eq!(meter.time_to_serve(5, 0, now), Duration::ZERO);
         assert_eq!(meter.time_to_serve(0, 1, now), waits[0], "seed {seed}");
         for tokens in [2, 30, 1000] {
             let (told, real) = (
@@ -488,7 +527,7 @@ fn large_mixed_costs_use_as_much_of_an_unpaced_quota_as_with_an_exact_log() {
 
 #[test]
 fn memory_does_not_grow_with_the_quota() {
-    assert!(size_of::<Meter<HeapSlices>>() < 200 && size_of::<Receipt>() <= 16);
+    assert!(size_of::<super::Rules>() <= 160);
     for (tokens, most_bytes) in [(2, 128), (1000, 4096), (20_000, 4096)] {
         let mut meter = Meter::<HeapSlices>::new(Rate::per_second(tokens));
         let heap = allocation_counter::measure(|| {

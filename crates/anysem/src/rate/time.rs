@@ -3,10 +3,12 @@
 use core::time::Duration;
 
 /// A moment or a length of time in nanoseconds. Sums saturate at [`NEVER`].
-pub(super) type Nanos = u64;
+pub(crate) type Nanos = u64;
 
 /// 584 years or more.
-pub(super) const NEVER: Nanos = Nanos::MAX;
+pub(crate) const NEVER: Nanos = Nanos::MAX;
+
+pub(crate) const SECOND: Nanos = 1_000_000_000;
 
 /// A moment or a length of time in units of 2^-32 ns, so that rounding the gap between tokens does
 /// not bend even the highest rate.
@@ -15,13 +17,12 @@ pub(super) type FineTime = u128;
 pub(super) const FRACTION_BITS: u32 = 32;
 
 #[inline]
-pub(super) const fn nanos(duration: Duration) -> Nanos {
-    (duration.as_secs().saturating_mul(1_000_000_000))
-        .saturating_add(duration.subsec_nanos() as u64)
+pub(crate) const fn nanos(duration: Duration) -> Nanos {
+    (duration.as_secs().saturating_mul(SECOND)).saturating_add(duration.subsec_nanos() as u64)
 }
 
 #[inline]
-pub(super) const fn duration(nanos: Nanos) -> Duration {
+pub(crate) const fn duration(nanos: Nanos) -> Duration {
     match nanos {
         NEVER => Duration::MAX,
         _ => Duration::from_nanos(nanos),

@@ -136,7 +136,7 @@ impl<S: Slices> Window<S> {
 
     /// The tokens of all slices, which is at least as many as the window holds.
     #[inline]
-    pub(super) fn remembered(&self) -> u64 {
+    fn remembered(&self) -> u64 {
         self.total.wrapping_sub(self.removed_total)
     }
 

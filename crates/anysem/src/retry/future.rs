@@ -185,7 +185,7 @@ where
                     this.step.set(Step::Finished);
                     let delay = outcome.as_ref().err().and_then(|error| {
                         let now = || this.timer.now();
-                        (this.hooks).decide(this.policy, error, *this.attempt, 0, now, || true)
+                        this.hooks.decide(this.policy, error, *this.attempt, now)
                     });
                     let Some(delay) = delay else {
                         return Poll::Ready(outcome);

@@ -14,9 +14,9 @@ pub(crate) type NoHook<E> = fn(&E, u32, Duration);
 /// The caller's say in what follows a failure.
 #[derive(Clone)]
 pub(crate) struct Hooks<If, After, On> {
-    retry_if: If,
-    retry_after: After,
-    on_retry: On,
+    pub(crate) retry_if: If,
+    pub(crate) retry_after: After,
+    pub(crate) on_retry: On,
 }
 
 impl<E> Hooks<RetryAll<E>, NoHint<E>, NoHook<E>> {
@@ -55,15 +55,13 @@ impl<If, After, On> Hooks<If, After, On> {
     }
 
     /// The wait before the next attempt, already told to `on_retry`, or `None` to give up.
-    /// [`Retry::delay`] explains `job` and `now`. `is_allowed` has the last word.
+    /// [`Retry::delay`] explains `now`.
     pub(crate) fn decide<E>(
         &mut self,
         policy: &Retry,
         error: &E,
         attempt: u32,
-        job: u64,
         now: impl FnOnce() -> Duration,
-        is_allowed: impl FnOnce() -> bool,
     ) -> Option<Duration>
     where
         If: FnMut(&E) -> bool,
@@ -73,10 +71,7 @@ impl<If, After, On> Hooks<If, After, On> {
         if !policy.allows_retry_of(attempt) || !(self.retry_if)(error) {
             return None;
         }
-        let delay = policy.delay(attempt, (self.retry_after)(error), job, now)?;
-        if !is_allowed() {
-            return None;
-        }
+        let delay = policy.delay(attempt, (self.retry_after)(error), 0, now)?;
         crate::events::retrying(attempt, delay);
         (self.on_retry)(error, attempt, delay);
         Some(delay)

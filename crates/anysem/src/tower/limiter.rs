@@ -218,7 +218,7 @@ impl<S, Opt, Fb> LimiterService<S, Opt, Fb> {
         S: Clone,
         Opt: PerRequest<Request>,
     {
-        let mut options = RequestOptions::new(&self.layer.limiter);
+        let mut options = RequestOptions::new(&self.layer.limiter, self.layer.feedback.is_some());
         if let Some(set) = &self.layer.per_request {
             options = Opt::call(set, &request, options);
         }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use anysem::limiter::{Acquire, Builder};
 use anysem::{Limiter, Rate, Slot, Spawn};
-use anysem_testkit::{CountingWaker, ms, secs};
+use anysem_testkit::{CountingWaker, secs};
 use fastrand::Rng;
 use futures_util::future::join_all;
 
@@ -35,10 +35,8 @@ fn an_acquire_that_is_polled_once_and_kept_is_passed_and_keeps_its_place() {
     assert!((1100..=2100).contains(&jobs.now()), "{}", jobs.now());
 
     let mut later = waiting(limiter.acquire());
-    assert!(poll_once(&mut kept).is_pending());
-    jobs.clock.advance(ms(100));
-    assert!(poll_once(&mut later).is_pending());
     assert!(poll_once(&mut kept).is_ready());
+    assert!(poll_once(&mut later).is_pending());
 }
 
 /// Each makes jobs wait in another way.
@@ -72,8 +70,8 @@ fn live_jobs_finish_wherever_abandoned_ones_stand_in_the_queue() {
         }
         let finished = catch_unwind(AssertUnwindSafe(|| executor.block_on(join_all(live))));
         assert!(finished.is_ok(), "seed {seed}: {limiter:?}");
-        // The work and the grace periods, and a self-check that may come at four times the wait.
-        let at_most = 4 * (7000 + 1000 * abandoned.len() as u64);
+        // The work, the grace periods, and one interval between a job's own checks.
+        let at_most = 7000 + 1000 * abandoned.len() as u64 + 3500;
         assert!(jobs.now() < at_most, "seed {seed}: {}", jobs.now());
     }
 }
@@ -146,24 +144,6 @@ fn a_callback_that_panics_loses_no_slot() {
         .feedback(|_, _| panic!("it panics"));
     assert!(catch_unwind(AssertUnwindSafe(|| executor.block_on(run))).is_err());
     assert_limiter_free(&limiter, 1);
-}
-
-#[test]
-fn a_limiter_with_only_a_limit_works_on_a_runtime_without_timers() {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .build()
-        .unwrap();
-    let limiter = Limiter::builder(anysem_tokio::Tokio).limit(1).build();
-    let job = |id| {
-        limiter.run_once(async move {
-            tokio::task::yield_now().await;
-            Ok::<u64, ()>(id)
-        })
-    };
-    assert_eq!(
-        runtime.block_on(join_all((0..4).map(job))),
-        [Ok(0), Ok(1), Ok(2), Ok(3)]
-    );
 }
 
 #[test]

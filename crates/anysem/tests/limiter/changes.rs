@@ -253,3 +253,28 @@ fn a_calls_own_timeouts_replace_the_limiters() {
     assert_eq!(jobs.now(), 150);
     assert_limiter_free(&limiter, 1);
 }
+
+#[test]
+fn an_urgent_arrival_takes_the_start_of_a_job_that_was_woken_and_not_yet_polled() {
+    let (_, jobs) = Jobs::new();
+    let limiter = jobs.limiter().limit(9).limit_per_key(1).build();
+    let held = limiter.try_acquire();
+    let mut plain = waiting(limiter.acquire());
+    drop(held);
+    let urgent = limiter.acquire().priority(1).now_or_never();
+    assert!(urgent.is_some() && poll_once(&mut plain).is_pending());
+    drop(urgent);
+    assert!(poll_once(&mut plain).is_ready());
+}
+
+#[test]
+fn a_weight_that_is_set_on_a_waiting_job_loses_no_slot() {
+    let (_, jobs) = Jobs::new();
+    let limiter = jobs.limiter().limit(2).build();
+    limiter.pause();
+    let mut call = limiter.acquire();
+    assert!(poll_once(&mut call).is_pending());
+    limiter.resume();
+    drop(call.weight(2).now_or_never().unwrap());
+    assert_limiter_free(&limiter, 2);
+}

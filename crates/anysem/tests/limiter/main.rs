@@ -13,7 +13,8 @@ mod quotas;
 mod rate;
 mod reference;
 mod retry;
-mod steady;
 #[path = "../support/mod.rs"]
 mod support;
 mod timers;
+mod traffic;
+mod waking;

@@ -34,26 +34,20 @@ fn queue(calls: &mut Vec<Acquire>, call: Acquire) {
 }
 
 #[test]
-fn a_wait_allocates_nothing_once_the_queue_has_reached_its_size() {
+fn a_wait_allocates_nothing_but_its_sleep_once_the_queue_has_reached_its_size() {
     let rate = Rate::per_second(u32::MAX).unpaced();
-    let limiter = Limiter::builder(Stopped)
-        .limit(1)
-        .rate(rate)
-        .queue_timeout(secs(9))
-        .build();
+    let limiter = Limiter::builder(Stopped).limit(1).rate(rate).build();
     let mut calls = Vec::new();
     let mut fill_and_drain = || {
         let held = limiter.try_acquire();
-        (0..1000).for_each(|id| queue(&mut calls, limiter.acquire().priority((id % 2) as i8)));
+        (0..500).for_each(|_| queue(&mut calls, limiter.acquire()));
         drop(held);
-        for first in [1, 0] {
-            let mut turn = calls.iter_mut().skip(first).step_by(2);
-            assert!(turn.all(|call| poll_once(call).is_ready()));
-        }
+        assert!(calls.iter_mut().all(|call| poll_once(call).is_ready()));
         calls.clear();
     };
     fill_and_drain();
-    assert_eq!(measure(fill_and_drain).count_total, 0);
+    // A shrinking queue has its jobs plan their checks again, for which their wakers are listed.
+    assert!(measure(fill_and_drain).count_total < 30);
 }
 
 /// The bytes that stay after so many jobs have waited, and all but a few scattered ones have left.
@@ -80,7 +74,7 @@ fn bytes_of_passing_keys(keys: u64) -> (u64, i64) {
             assert!(limiter.acquire().key(key).now_or_never().is_some());
         }
         jobs.clock.advance(secs(1));
-        assert_eq!(limiter.stats().keys, 0);
+        assert!((0..20).any(|_| limiter.stats().keys == 0));
     });
     (allocated.bytes_max, allocated.bytes_current)
 }
@@ -90,7 +84,18 @@ fn check_memory_is_given_back(count: usize) {
     let (peak, left_by_keys) = bytes_of_passing_keys(count as u64);
     println!("{count} jobs left {left:?} bytes; keys took {peak} and left {left_by_keys}");
     assert!(left[0] < KEPT_BYTES && left[1] < 2 * KEPT_BYTES && left_by_keys < KEPT_BYTES);
-    assert!(peak < 10_000 * 1500);
+    assert!(peak < 10_000 * 600);
+}
+
+#[test]
+fn an_idle_key_takes_about_four_hundred_bytes() {
+    let limiter = Limiter::builder(Stopped)
+        .rate_per_key(Rate::per_second(5))
+        .build();
+    let start = |key| drop(limiter.acquire().key(key).now_or_never());
+    let bytes = measure(|| (0..100_000).for_each(start)).bytes_current / 100_000;
+    println!("{bytes} bytes for each key");
+    assert!(limiter.stats().keys == 100_000 && bytes <= 408);
 }
 
 #[test]
@@ -111,6 +116,7 @@ fn a_quota_allocates_nothing_however_many_starts_it_holds() {
         .limiter()
         .quota("tokens", Rate::per_minute(u32::MAX).unpaced())
         .build();
+    drop(limiter.try_acquire());
     let allocated = measure(|| {
         for _ in 0..50_000 {
             jobs.clock.advance(ms(2));

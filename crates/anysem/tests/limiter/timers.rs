@@ -1,17 +1,15 @@
-//! Timers that stay set from the queue into an attempt, and from one job to the next.
+//! A job's one sleep, which stays set from the queue into an attempt.
 
 use std::future::pending;
 
-use anysem::{Error, Limiter, Spawn};
+use anysem::{Error, Spawn};
 use anysem_testkit::{ms, secs};
-use anysem_tokio::Tokio;
 use futures_util::future::join_all;
-use tokio::runtime::{Builder, Runtime};
 
 use crate::support::{Jobs, poll_once, waiting};
 
 #[test]
-fn a_busy_limiter_sets_few_timers_and_leaves_none_set() {
+fn a_busy_limiter_sets_about_one_timer_for_each_job_and_leaves_none_set() {
     for has_timeout in [false, true] {
         let (executor, jobs) = Jobs::new();
         let limiter = match has_timeout {
@@ -30,7 +28,7 @@ fn a_busy_limiter_sets_few_timers_and_leaves_none_set() {
         assert_eq!(jobs.now(), 500);
         // Each job makes one sleep of its own.
         let limiters_sleeps = jobs.clock.sleeps_made() - 1000;
-        assert!(limiters_sleeps < 250, "{limiters_sleeps}");
+        assert!(limiters_sleeps < 1100, "{limiters_sleeps}");
         assert_eq!(jobs.clock.next_deadline(), None);
     }
 }
@@ -82,58 +80,4 @@ fn a_job_that_is_handed_a_slot_long_after_the_last_clock_reading_has_its_whole_g
     assert!(poll_once(&mut calls[2]).is_pending());
     jobs.clock.advance(ms(1));
     assert!(poll_once(&mut calls[2]).is_ready());
-}
-
-fn runtime() -> Runtime {
-    let mut builder = Builder::new_current_thread();
-    builder.enable_time().start_paused(true).build().unwrap()
-}
-
-async fn assert_a_wait_times_out_on_time(limiter: &Limiter) {
-    let began = tokio::time::Instant::now();
-    let refused = limiter.acquire().queue_timeout(secs(5));
-    let outcome = tokio::time::timeout(secs(7), refused).await;
-    assert!(matches!(outcome, Ok(Err(Error::QueueTimedOut))));
-    assert!(began.elapsed() < secs(6), "{:?}", began.elapsed());
-}
-
-#[test]
-fn a_timer_does_not_pass_to_a_job_on_another_tokio_runtime() {
-    for shuts_down in [false, true] {
-        let (first, second) = (runtime(), runtime());
-        let limiter = Limiter::builder(Tokio).limit(1).build();
-        let held = limiter.try_acquire();
-        // The job leaves its timer behind, because another still waits.
-        let stays = {
-            let _entered = first.enter();
-            let stays = waiting(limiter.acquire());
-            drop(waiting(limiter.acquire()));
-            stays
-        };
-        let _idle = (!shuts_down).then_some(first);
-
-        second.block_on(assert_a_wait_times_out_on_time(&limiter));
-        drop((stays, held));
-    }
-}
-
-#[test]
-fn a_timer_follows_a_blocking_task_from_one_tokio_runtime_to_another() {
-    let on_two_runtimes = || {
-        let (first, second) = (runtime(), runtime());
-        let limiter = Limiter::builder(Tokio).limit(1).build();
-        let held = limiter.try_acquire();
-        // The job leaves its timer behind, because another still waits.
-        let stays = first.block_on(async {
-            let stays = waiting(limiter.acquire());
-            drop(waiting(limiter.acquire()));
-            Some(stays)
-        });
-        second.block_on(assert_a_wait_times_out_on_time(&limiter));
-        drop((stays, held));
-    };
-    let outer = runtime();
-    outer
-        .block_on(outer.spawn_blocking(on_two_runtimes))
-        .unwrap();
 }

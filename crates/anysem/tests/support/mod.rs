@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test program uses a part")]
 
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -111,6 +112,20 @@ impl Drop for Entered<'_> {
     fn drop(&mut self) {
         self.0.now.fetch_sub(1, SeqCst);
     }
+}
+
+/// Runs `check` for so many seeds, or as many as `SEEDS` says, or only for that of `SEED`.
+pub(crate) fn for_each_seed(seeds: u64, check: impl Fn(u64)) {
+    let number = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|it| it.parse::<u64>().unwrap())
+    };
+    let all = 0..number("SEEDS").unwrap_or(seeds);
+    let fails = |&seed: &u64| catch_unwind(AssertUnwindSafe(|| check(seed))).is_err();
+    let seeds = number("SEED").map_or(all, |seed| seed..seed + 1);
+    let failed = Vec::from_iter(seeds.filter(fails).take(10));
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }
 
 pub(crate) fn poll_once<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {

@@ -1,298 +1,207 @@
 //! The one decision: who is offered a start.
 
-use core::task::Waker;
-use core::time::Duration;
+use alloc::vec::Vec;
 
-use super::key::Among;
-use super::waiter::{State, Waiter};
-use super::{GRACE, Id, Scheduler};
-use crate::limiter::demand::Demand;
+use super::state::Scheduler;
+use crate::limiter::demand::Class;
+use crate::limiter::policy::{Lack, Line, Turn};
+use crate::limiter::queue::{BATCH, Id};
+use crate::rate::time::{NEVER, Nanos};
 
-/// What a job lacks.
-#[derive(Clone, Copy)]
-pub(super) struct Shortage {
-    pub(super) slots: bool,
-    /// When its tokens will be there, and the meter that takes longest.
-    pub(super) due: Option<(Duration, usize)>,
-    /// Its tokens are there, but offered jobs may need them.
-    pub(super) offered_tokens: bool,
-}
+/// A job that has ignored a wake for so many grace periods is passed without an offer.
+const GRACES_TO_ANSWER: Nanos = 4;
 
-impl Shortage {
-    pub(super) const NONE: Self = Self {
-        slots: false,
-        due: None,
-        offered_tokens: false,
-    };
-
-    #[inline]
-    pub(super) fn is_any(&self) -> bool {
-        self.slots | self.due.is_some() | self.offered_tokens
-    }
-}
-
-/// Whether `job` may have the offer of `other` withdrawn.
-fn outranks(job: &Waiter, other: &Waiter) -> bool {
-    let (priority, other_priority) = (job.demand.priority, other.demand.priority);
-    priority > other_priority
-        || (priority == other_priority && job.key == other.key && job.number < other.number)
-}
+/// How many offers an arrival looks through for those that it may take over, beyond its weight.
+const TAKE_OVER_SEARCH: usize = 64;
 
 impl Scheduler {
-    /// Ends every change but a job's own poll.
+    /// Ends every change.
     #[inline]
-    pub(super) fn dispatch(&mut self) {
-        self.make_offers();
-        self.assign_timers(None);
-    }
-
-    #[inline]
-    pub(crate) fn is_paused(&self) -> bool {
-        self.is_paused | self.paused_until.is_some()
-    }
-
-    /// Under an adaptive limit a job can weigh more than the limit of the moment. It runs alone.
-    #[inline]
-    pub(super) fn has_slots(&self, weight: usize) -> bool {
-        let taken = self.running + self.offered;
-        taken + weight <= self.limit || taken == 0
-    }
-
-    #[inline(always)]
-    pub(super) fn shortage_of(&self, demand: &Demand) -> Shortage {
-        let mut shortage = Shortage {
-            slots: !self.has_slots(demand.weight),
-            ..Shortage::NONE
-        };
-        if !self.quotas.has_plenty(&demand.charges, self.now) {
-            shortage.due = self.quotas.wait_for(&demand.charges, self.now);
-            shortage.offered_tokens =
-                !shortage.is_any() && !self.quotas.fits_beside_offers(&demand.charges, self.now);
-        }
-        shortage
-    }
-
-    /// Offers a start to each job in turn, up to the first that lacks something.
-    #[inline]
-    pub(super) fn make_offers(&mut self) {
-        self.shortage = Shortage::NONE;
-        if self.has_queue() {
-            self.make_offers_to_queue();
-        } else {
-            self.timers.due = None;
-        }
-    }
-
-    fn make_offers_to_queue(&mut self) {
-        let was_due = self.timers.due.take().map(|(due, _)| due);
-        if self.is_paused() {
-            let until = self.paused_until.filter(|_| !self.is_paused);
-            self.timers.due = until.and_then(|until| Some((until, self.first_queued()?)));
+    pub(crate) fn dispatch(&mut self) {
+        if self.is_dispatched {
             return;
         }
-        self.date_offers();
-        while let Some(id) = self.offers.front.filter(|&id| self.offer_has_expired(id)) {
-            self.pass(id);
-        }
-        while let Some(id) = self.next() {
-            let mut shortage = self.shortage_of(&self.waiters[id].demand);
-            if shortage.is_any() && self.may_outrank_offers(id) {
-                shortage = self.reclaim_offers(id, shortage);
-            }
-            if !shortage.is_any() {
-                self.offer(id);
-                if was_due.is_some_and(|due| due <= self.now) {
-                    self.timers.scheduled_at = was_due;
-                }
-                continue;
-            }
-            self.shortage = shortage;
-            if let Some((due, _)) = shortage.due {
-                self.offer_to_free_jobs();
-                self.timers.due = self
-                    .has_slots(self.waiters[id].demand.weight)
-                    .then_some((due, id));
-            }
-            break;
-        }
-        if self.uses_keys && self.has_slots(1) {
-            self.timers.due = self
-                .timers
-                .due
-                .into_iter()
-                .chain(self.first_due_by_key())
-                .min();
+        if self.queue.is_active() {
+            self.make_offers();
+            self.keep_watch(None);
+        } else {
+            self.stall.clear();
+            self.watch.latest_check = 0;
         }
     }
 
-    /// While the next job waits for tokens, jobs that need none may have the slots.
-    fn offer_to_free_jobs(&mut self) {
-        while let Some(id) = self.next_free() {
-            let lacks_slots = |this: &Self| !this.has_slots(this.waiters[id].demand.weight);
-            if self.may_outrank_offers(id) {
-                self.withdraw_matching(lacks_slots, |this, other| {
-                    other.is_free && outranks(&this.waiters[id], other)
-                });
-            }
-            if lacks_slots(self) {
+    /// Offers a start to each job in turn, up to the first that nobody may pass.
+    #[inline]
+    pub(super) fn make_offers(&mut self) {
+        let was_due = self.stall.due;
+        self.stall.clear();
+        let now = self.clock.now();
+        if self.has_expired_offer(now) {
+            self.pass_expired_offers(now);
+        }
+        if self.queue.has_queued() && self.bounds.has_slots(1) {
+            self.offer_in_turn(was_due.map(|it| it.0).filter(|due| *due <= now), now);
+        }
+        if self.queue.has_queued() && !self.bounds.has_slots(1) {
+            self.stall.lacks_slots = self.bounds.paused_until <= now;
+        }
+        if self.stall.lacks_slots {
+            self.bounds.note_demand();
+        }
+    }
+
+    #[inline]
+    fn has_expired_offer(&self, now: Nanos) -> bool {
+        self.queue.oldest_offer().is_some_and(|(_, at)| now - at >= self.lateness.grace())
+    }
+
+    fn pass_expired_offers(&mut self, now: Nanos) {
+        for _ in 0..BATCH {
+            let oldest = self.queue.oldest_offer();
+            let Some((id, _)) = oldest.filter(|_| self.has_expired_offer(now)) else {
+                return;
+            };
+            self.set_aside(id);
+            self.suspect_more_unpolled();
+        }
+    }
+
+    fn offer_in_turn(&mut self, overdue_since: Option<Nanos>, now: Nanos) {
+        let (mut line, mut left_out) = (Line::default(), Vec::<Class>::new());
+        let mut offers = 0;
+        while self.bounds.has_slots(1) {
+            let Some(id) = self.queue.next(&left_out) else {
                 break;
+            };
+            let demand = self.queue[id].demand();
+            match line.judge(&self.bounds, demand, now) {
+                Turn::Go if offers == BATCH => return self.note_due(now, id),
+                Turn::Go => {
+                    self.offer(id, overdue_since);
+                    offers += 1;
+                }
+                Turn::Behind => left_out.push(demand.charges.class()),
+                Turn::Wait(lack) => {
+                    left_out.push(demand.charges.class());
+                    self.stall.lacks_tokens.push(lack);
+                    self.note_due(lack.ends_at(now), id);
+                }
+                Turn::Stop(Lack::Slots) => {
+                    // Slots stand idle for a heavy job. Each key that went first would prolong that.
+                    self.queue.set_turn(id, true);
+                    self.stall.lacks_slots = true;
+                    break;
+                }
+                Turn::Stop(pause) => return self.note_due(pause.ends_at(now), id),
             }
-            self.offer(id);
         }
-    }
-
-    /// Some queued job, near the front.
-    pub(super) fn first_queued(&mut self) -> Option<Id> {
-        (self.next()).or_else(|| self.first_due_by_key().map(|(_, id)| id))
+        if self.bounds.has_slots(1) {
+            if let Some((due, id)) = self.queue.first_due() {
+                self.note_due(due, id);
+            }
+        }
     }
 
     #[inline]
-    fn offer_has_expired(&self, id: Id) -> bool {
-        (self.waiters[id].offered_at).is_some_and(|at| self.now - at >= GRACE)
+    fn note_due(&mut self, due: Nanos, id: Id) {
+        if due < self.stall.due.map_or(NEVER, |it| it.0) {
+            self.stall.due = Some((due, id));
+        }
     }
 
     #[inline]
-    fn offer(&mut self, id: Id) {
-        // An offer that is withdrawn and made again gives the job no more time.
-        if self.offer_has_expired(id) {
-            return self.pass(id);
+    fn offer(&mut self, id: Id, overdue_since: Option<Nanos>) {
+        let (now, job) = (self.clock.now(), &mut self.queue[id]);
+        self.watch.relieve(id);
+        job.offered_at = now;
+        let measure = self.bottleneck.measure(&job.demand().charges, self.bounds.limit());
+        if job.woken_at.saturating_add(GRACES_TO_ANSWER * self.lateness.grace()) <= now {
+            return self.set_aside(id);
         }
-        if let Some(waker) = self.offer_undated(id) {
-            self.queue_wake(waker);
+        if let Some(since) = overdue_since {
+            self.excuse_lateness(id, since.max(self.queue[id].queued_at));
         }
-        let waiter = &mut self.waiters[id];
-        waiter.offered_at.get_or_insert(self.now);
-        let key = waiter.key;
-        self.reindex(key);
-    }
-
-    /// The job's grace begins at the next dispatch. The caller wakes it, and ends with
-    /// [`Self::reindex`].
-    #[inline(always)]
-    pub(super) fn offer_undated(&mut self, id: Id) -> Option<Waker> {
-        self.leave_flow(id);
-        let permit = self.reserve_for(id);
-        let waiter = &mut self.waiters[id];
-        waiter.state = State::Offered {
-            record: permit.record,
-        };
-        let (demand, waker) = (&waiter.demand, waiter.waker.take());
-        (self.quotas).update_wanted(&demand.charges, |wanted, tokens| wanted.offered += tokens);
-        if self.bounds.rate_per_key.is_some() {
-            self.keys[waiter.key].offered_cost += u64::from(demand.cost());
-        }
-        // Seldom written, so that it stays in every thread's cache.
-        let is_lowest = self.offers.front.is_none() || demand.priority < self.lowest_offered;
-        if is_lowest && demand.priority != self.lowest_offered {
-            self.lowest_offered = demand.priority;
-        }
-        self.offers.push_back(&mut self.waiters, id);
-        waker
-    }
-
-    fn date_offers(&mut self) {
-        let mut next = self.offers.back;
-        while let Some(id) = next.filter(|&id| self.waiters[id].offered_at.is_none()) {
-            self.waiters[id].offered_at = Some(self.now);
-            next = self.offers.before(&self.waiters, id);
+        let needs_stand_in = self.needs_stand_in(id);
+        self.queue.offer(id, measure, &mut self.bounds);
+        self.wake(id);
+        self.watch.last_offer_at = now;
+        if needs_stand_in {
+            self.add_stand_in(id);
         }
     }
 
-    /// The offer is claimed or ends. What was reserved for it stays reserved.
+    /// The job could have started at `since`, had it been polled. That must not lower a rate.
     #[inline]
-    pub(super) fn unlist_offer(&mut self, id: Id) {
-        self.offers.remove(&mut self.waiters, id);
-        let Waiter { demand, key, .. } = &self.waiters[id];
-        (self.quotas).update_wanted(&demand.charges, |wanted, tokens| wanted.offered -= tokens);
-        if self.bounds.rate_per_key.is_some() {
-            self.keys[*key].offered_cost -= u64::from(demand.cost());
+    pub(super) fn excuse_lateness(&mut self, id: Id, since: Nanos) {
+        if self.is_timed {
+            let most = self.lateness.catch_up();
+            self.queue.excuse(id, &mut self.bounds, since, most);
         }
     }
 
-    /// The offer ends unclaimed. The caller ends with [`Self::reindex`].
-    pub(super) fn end_offer(&mut self, id: Id) {
-        let permit = (self.waiters[id].offer()).expect("only an offered job's offer ends");
-        self.unlist_offer(id);
-        self.unreserve(permit);
-        self.timers.scheduled_at = None;
+    /// Ends the offer of the job that is being polled. Returns whether it has started.
+    #[inline]
+    pub(super) fn claim(&mut self, id: Id) -> bool {
+        if !self.queue.claim(id, &mut self.bounds) {
+            self.withdraw(id);
+            return false;
+        }
+        let waited = self.clock.now() - self.queue[id].queued_at;
+        self.totals.add_wait(waited);
+        true
     }
 
-    /// Sets aside a job that is not being polled.
-    #[cold]
-    fn pass(&mut self, id: Id) {
-        self.stop_competing(id);
-        let waiter = &mut self.waiters[id];
-        (waiter.state, waiter.was_passed) = (State::Passed, true);
-        let key = waiter.key;
-        self.reindex(key);
+    /// Whether the job can start now, offers aside.
+    #[inline]
+    fn is_allowed(&self, id: Id) -> bool {
+        let (demand, bounds) = self.bounds_of(id);
+        bounds.iter().all(|it| it.allows(demand, self.clock.now()))
+    }
+
+    /// A job that waits loses any offer, and stops competing until it is polled.
+    pub(super) fn set_aside(&mut self, id: Id) {
+        self.queue.pass(id, &mut self.bounds);
+        self.watch.relieve(id);
+        let follower = self.queue[id].follower.take();
+        self.drop_stand_ins(follower);
     }
 
     /// Puts an offered job back in its place.
-    pub(super) fn withdraw(&mut self, id: Id) {
-        self.end_offer(id);
-        let waiter = &mut self.waiters[id];
-        waiter.state = State::Queued;
-        let (key, priority) = (waiter.key, waiter.demand.priority);
-        self.keys[key].flow(priority).insert(&mut self.waiters, id);
-        self.reindex(key);
+    fn withdraw(&mut self, id: Id) {
+        self.set_aside(id);
+        self.queue.join_lane(id);
     }
 
-    /// Withdraws offers, the latest first, for as long as `is_needed`.
-    pub(super) fn withdraw_while(&mut self, is_needed: impl Fn(&Self) -> bool) {
-        self.withdraw_matching(is_needed, |_, _| true);
+    /// A job that leads its lane takes the start that was meant for it earlier, if that is still there.
+    pub(super) fn take_missed_turn(&mut self, id: Id) {
+        self.queue.set_turn(id, true);
+        self.take_over_offers(id);
+        self.make_offers();
+        self.queue.set_turn(id, false);
     }
 
-    /// The same, but only those that `matches`.
-    pub(super) fn withdraw_matching(
-        &mut self,
-        is_needed: impl Fn(&Self) -> bool,
-        matches: impl Fn(&Self, &Waiter) -> bool,
-    ) {
-        let mut next = self.offers.back;
-        while let Some(id) = next.filter(|_| is_needed(self)) {
-            next = self.offers.before(&self.waiters, id);
-            if matches(self, &self.waiters[id]) {
-                self.withdraw(id);
-            }
+    /// Withdraws the offers that stand between a job that has just come to lead its lane and its
+    /// start, if it outranks them. Otherwise a caller's next call would always come just too late for the
+    /// slot that its last one freed.
+    pub(super) fn take_over_offers(&mut self, id: Id) {
+        let mut next = self.queue.offer_before(None);
+        if next.is_none() || !self.is_allowed(id) {
+            return;
         }
-    }
-
-    #[inline]
-    fn may_outrank_offers(&self, id: Id) -> bool {
-        let job = &self.waiters[id];
-        self.offers.front.is_some() && (job.was_passed || job.demand.priority > self.lowest_offered)
-    }
-
-    /// Withdraws the offers that stand between the next job and its start. Returns what it lacks.
-    #[cold]
-    fn reclaim_offers(&mut self, id: Id, shortage: Shortage) -> Shortage {
-        let lacks = |this: &Self| this.shortage_of(&this.waiters[id].demand);
-        // A free job would only be offered again.
-        let stays = |other: &Waiter| other.is_free && shortage.due.is_some();
-        self.withdraw_matching(
-            |this| lacks(this).is_any(),
-            |this, other| outranks(&this.waiters[id], other) && !stays(other),
-        );
-        lacks(self)
-    }
-
-    /// The same for a job that has just taken its place, and that its own key may hold back.
-    pub(super) fn reclaim_from_own_key(&mut self, id: Id) {
-        if self.may_outrank_offers(id) {
-            let is_held_back = |this: &Self| {
-                let Waiter { demand, key, .. } = &this.waiters[id];
-                let key = &this.keys[*key];
-                // A free job is also held back when the key's first job lacks the key's slots.
-                let first = key.first(&this.waiters, Among::All).unwrap_or(id);
-                let weight = demand.weight.max(this.waiters[first].demand.weight);
-                key.offered > 0
-                    && !(key.has_slots(weight, this.bounds.limit_per_key)
-                        && key.due(demand.cost()) <= this.now
-                        && key.has_tokens_beside_offers(demand.cost(), this.now))
+        let search = TAKE_OVER_SEARCH + self.queue[id].demand().weight.min(BATCH);
+        for _ in 0..search {
+            let (demand, bounds) = self.bounds_of(id);
+            let [own, of_key] = bounds.map(|it| it.lack(demand, self.clock.now()));
+            let Some(other) = next.filter(|_| own.or(of_key).is_some()) else {
+                return;
             };
-            self.withdraw_matching(is_held_back, |this, other| {
-                this.waiters[id].key == other.key && outranks(&this.waiters[id], other)
-            });
+            next = self.queue.offer_before(Some(other));
+            let offered = self.queue[other].demand();
+            let of_key = of_key.filter(|_| offered.key == demand.key);
+            let is_in_the_way = own.into_iter().chain(of_key).any(|it| it.is_eased_by(offered));
+            if is_in_the_way && self.queue.outranks(id, other) {
+                self.withdraw(other);
+            }
         }
     }
 }

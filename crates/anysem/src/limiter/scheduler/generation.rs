@@ -1,11 +1,10 @@
 //! Which jobs a clear, a drain or a close applies to.
 
-use crate::limiter::Error;
+use crate::limiter::error::Error;
 
-/// How often the limiter had been cleared or drained when a job was made. It wraps, so that it
-/// fits an atomic of any target.
+/// How often the limiter had been cleared or drained when a job was made.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Generation(pub(crate) usize);
+pub(crate) struct Generation(u64);
 
 #[derive(Default)]
 pub(super) struct Generations {
@@ -15,8 +14,9 @@ pub(super) struct Generations {
 }
 
 impl Generations {
+    #[inline]
     pub(super) fn current(&self) -> Generation {
-        Generation(self.current as usize)
+        Generation(self.current)
     }
 
     pub(super) fn clear(&mut self) {
@@ -37,10 +37,9 @@ impl Generations {
         self.closed_from.is_some()
     }
 
+    /// Fails if a job of that generation may start no more attempts.
     #[inline]
-    pub(super) fn check_open(&self, generation: Generation) -> Result<(), Error> {
-        let age = self.current().0.wrapping_sub(generation.0);
-        let generation = self.current - age as u64;
+    pub(super) fn check_open(&self, Generation(generation): Generation) -> Result<(), Error> {
         if self.closed_from.is_some_and(|from| generation >= from) {
             Err(Error::Closed)
         } else if generation < self.cleared_before {

@@ -9,10 +9,11 @@ use anysem_core::diagnostics::Trace;
 use super::revocable::RevocableAcquire;
 use crate::Spawn;
 use crate::many::Launcher;
-use crate::pool::limit_watch::LimitWatch;
+use crate::notify::LimitWatch;
 use crate::pool::registration::Registration;
 use crate::pool::run::Guarded;
-use crate::pool::{AcquireOwned, PoolRef, Slot};
+use crate::pool::slot::PoolRef;
+use crate::pool::{AcquireOwned, Slot};
 
 pub(super) struct SpawnLauncher<R, F> {
     runtime: R,
@@ -82,7 +83,7 @@ where
     fn poll_limit_change(&mut self, seen: usize, cx: &mut Context<'_>) -> Poll<()> {
         match &mut self.caller {
             Caller::Map { .. } => Poll::Pending,
-            Caller::Stream { limit_watch, .. } => limit_watch.poll_change(&self.pool, seen, cx),
+            Caller::Stream { limit_watch, .. } => { limit_watch.poll_change(seen, || self.pool.clone().limit_change(seen), cx) },
         }
     }
 

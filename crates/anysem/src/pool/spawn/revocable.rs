@@ -18,7 +18,8 @@ use anysem_core::diagnostics::Trace;
 
 use crate::Spawn;
 use crate::lock::Lock;
-use crate::pool::{AcquireOwned, PoolRef, Slot};
+use crate::pool::slot::PoolRef;
+use crate::pool::{AcquireOwned, Slot};
 use crate::wake::wake_all;
 
 const FIRST_GRACE: u32 = 1 << 8;

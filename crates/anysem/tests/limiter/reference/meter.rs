@@ -19,14 +19,17 @@ pub(super) struct Meter {
     log: Vec<(usize, Duration, u32)>,
     /// When the bucket is full again, by [`Bound`].
     full_at: [Duration; 2],
+    /// It may make up for late polls, so that only the window surely holds a start back.
+    may_catch_up: bool,
 }
 
 impl Meter {
-    pub(super) fn new(rate: Rate) -> Self {
+    pub(super) fn new(rate: Rate, may_catch_up: bool) -> Self {
         Self {
             rate,
             log: Vec::new(),
             full_at: [Duration::ZERO; 2],
+            may_catch_up,
         }
     }
 
@@ -45,13 +48,18 @@ impl Meter {
             .filter(|(_, at, _)| now < *at + self.rate.period());
         let held: u32 = recent.map(|(_, _, tokens)| tokens).sum();
         let spare = self.time_to_gain(self.rate.burst_size().saturating_sub(cost));
-        cost == 0
-            || (!self.is_too_costly(held + cost) && self.full_at[bound as usize] <= now + spare)
+        let is_paced = self.full_at[bound as usize] <= now + spare
+            || (self.may_catch_up && matches!(bound, Bound::Earliest));
+        cost == 0 || (!self.is_too_costly(held + cost) && is_paced)
     }
 
     pub(super) fn available(&self, now: Duration, bound: Bound) -> u64 {
         let fits = |&cost: &u32| self.allows(cost, now, bound);
-        (1..=self.rate.burst_size()).take_while(fits).count() as u64
+        let most = match bound {
+            Bound::Earliest if self.may_catch_up => u32::MAX,
+            _ => self.rate.burst_size(),
+        };
+        (1..=most).take_while(fits).count() as u64
     }
 
     pub(super) fn spend(&mut self, job: usize, cost: u32, now: Duration) {

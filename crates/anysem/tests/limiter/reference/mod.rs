@@ -1,7 +1,7 @@
 //! Seeded random histories of every call and policy, against a naive reference.
 //!
 //! Calls are polled by hand, in random order and only when woken. Any change may come between a
-//! wake and its poll. Each start must be allowed and in order; at rest, nothing may be overdue or
+//! wake and its poll, and so may seconds. Each start must be allowed and in order; at rest, nothing may be overdue or
 //! able to start; and each outcome and count must be the reference's.
 //!
 //! `SEEDS=100000 cargo test --release -p anysem --test limiter reference` runs more.
@@ -11,6 +11,7 @@ mod meter;
 mod model;
 mod world;
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use anysem::limiter::Totals;
@@ -19,7 +20,7 @@ use anysem_testkit::{Clock, ms, secs};
 use fastrand::Rng;
 use futures_util::FutureExt;
 
-use crate::support::STEADY;
+use crate::support::{STEADY, for_each_seed};
 use call::{Kind, Plan};
 use model::{Job, KEYS, Model, Policies, QUOTAS};
 use world::{BACK_OFF, RETRIES, Stage, World};
@@ -31,8 +32,8 @@ const PERIOD: Duration = ms(600);
 enum Mix {
     Keys,
     NoKeys,
-    /// Mostly jobs that are alike, in a long queue, for which the scheduler has short cuts.
-    Steady,
+    /// With keys, and time that passes between a wake and its poll.
+    Late,
 }
 
 fn some<T>(rng: &mut Rng, one_in: u8, make: impl FnOnce(&mut Rng) -> T) -> Option<T> {
@@ -45,13 +46,6 @@ fn random_rate(rng: &mut Rng) -> Rate {
     rng.choice([rate, burst, rate.unpaced()]).unwrap()
 }
 
-/// One with tokens for several starts ahead, which the short cuts count down.
-fn ample_rate(rng: &mut Rng) -> Rate {
-    let rate = Rate::per(rng.choice([6, 12, 24]).unwrap(), PERIOD);
-    let burst = rate.burst(rng.u32(4..=20));
-    rng.choice([burst, rate.unpaced()]).unwrap()
-}
-
 /// With odd nanoseconds, so that deadlines seldom coincide.
 fn random_time(rng: &mut Rng, most: Duration) -> Duration {
     Duration::from_nanos(rng.u64(1..most.as_nanos() as u64))
@@ -60,20 +54,16 @@ fn random_time(rng: &mut Rng, most: Duration) -> Duration {
 fn random_world(rng: &mut Rng, mix: Mix) -> World {
     let clock = Clock::new();
     let policies = Policies {
-        adaptive_max: some(rng, 5, |rng| rng.usize(2..=6)).filter(|_| mix != Mix::Steady),
-        limit_per_key: some(rng, 2, |rng| rng.usize(1..=3)).filter(|_| mix == Mix::Keys),
-        rate_per_key: some(rng, 3, random_rate).filter(|_| mix == Mix::Keys),
+        adaptive_max: some(rng, 5, |rng| rng.usize(2..=6)),
+        limit_per_key: some(rng, 2, |rng| rng.usize(1..=3)).filter(|_| mix != Mix::NoKeys),
+        rate_per_key: some(rng, 3, random_rate).filter(|_| mix != Mix::NoKeys),
         max_queue: some(rng, 2, |rng| rng.usize(0..8)),
         max_queue_per_key: some(rng, 4, |rng| rng.usize(0..4)),
-        evicts: rng.u8(..3) == 0 && mix != Mix::Steady,
+        evicts: rng.u8(..3) == 0,
+        has_late_polls: mix == Mix::Late,
     };
     let retry_budget = some(rng, 4, |rng| rng.choice([0.0, 0.25]).unwrap());
-    let retry_budget = retry_budget.filter(|_| mix != Mix::Steady);
-    let rate = |rng: &mut Rng| match mix == Mix::Steady && rng.bool() {
-        true => ample_rate(rng),
-        false => random_rate(rng),
-    };
-    let rates = [0, 1].map(|quota| some(rng, 2, |rng| (quota, rate(rng))));
+    let rates = [0, 1].map(|quota| some(rng, 2, |rng| (quota, random_rate(rng))));
     let mut rates: Vec<_> = rates.into_iter().flatten().collect();
     if rates.iter().any(|(quota, _)| *quota == 1) {
         rates.extend(some(rng, 3, |_| (1, Rate::per(20, PERIOD * 5).unpaced())));
@@ -117,12 +107,12 @@ fn random_plan(rng: &mut Rng, id: usize, world: &World, mix: Mix) -> Plan {
     let charge = |rng: &mut Rng| some(rng, 2, |rng| rng.u32(0..=4)).unwrap_or(1);
     let timeout = |rng: &mut Rng| some(rng, 3, |rng| random_time(rng, secs(2)));
     let charges = [charge(rng), charge(rng)];
-    let key = if mix == Mix::Keys {
+    let key = if mix != Mix::NoKeys {
         rng.usize(..KEYS)
     } else {
         0
     };
-    let mut plan = Plan {
+    Plan {
         kind,
         job: Job {
             id,
@@ -133,6 +123,8 @@ fn random_plan(rng: &mut Rng, id: usize, world: &World, mix: Mix) -> Plan {
             is_retry: false,
             since: Duration::ZERO,
             meters: 0,
+            was_let_in: false,
+            may_be_passed: false,
         },
         has_tokens,
         share: key as u32 + 1,
@@ -144,13 +136,7 @@ fn random_plan(rng: &mut Rng, id: usize, world: &World, mix: Mix) -> Plan {
         used: [true, has_tokens]
             .map(|exists| some(rng, 3, |rng| rng.u32(0..=5)).filter(|_| exists)),
         is_overloaded: rng.u8(..10) == 0,
-    };
-    if mix == Mix::Steady && rng.u8(..8) > 0 {
-        plan.kind = rng.choice([Kind::Run, Kind::RunOnce]).unwrap();
-        (plan.job.priority, plan.job.weight, plan.job.charges) = (0, 1, [1; 2]);
-        (plan.used, plan.is_overloaded) = ([None; 2], false);
     }
-    plan
 }
 
 fn in_stage(world: &World, stage: Stage) -> Vec<usize> {
@@ -161,11 +147,7 @@ fn in_stage(world: &World, stage: Stage) -> Vec<usize> {
 fn random_step(world: &mut World, rng: &mut Rng, id: usize, mix: Mix) {
     let any_call = rng.choice(world.calls.keys().copied());
     let running = rng.choice(in_stage(world, Stage::Running));
-    let step = match mix {
-        Mix::Steady if rng.bool() => rng.u16(500..1000),
-        _ => rng.u16(..1000),
-    };
-    match (step, any_call, running) {
+    match (rng.u16(..1000), any_call, running) {
         (0, ..) => {
             world.limiter.close();
             world.is_closed = true;
@@ -202,6 +184,7 @@ fn random_step(world: &mut World, rng: &mut Rng, id: usize, mix: Mix) {
         (..240, Some(call), _) => world.cancel(call),
         (..290, Some(call), _) => world.poll(call),
         (..360, ..) => world.come_to_rest(rng),
+        (..440, ..) if mix == Mix::Late => world.stall(random_time(rng, ms(1500))),
         (..500, ..) => world.advance(random_time(rng, ms(500)), rng),
         (..730, _, Some(call)) => world.complete(call, rng.choice([Ok(()), Err(())]).unwrap()),
         _ => {
@@ -218,6 +201,7 @@ fn random_step(world: &mut World, rng: &mut Rng, id: usize, mix: Mix) {
 fn wind_down(world: &mut World, rng: &mut Rng) {
     world.limiter.resume();
     world.model.is_paused = false;
+    world.check_counts();
     in_stage(world, Stage::New)
         .into_iter()
         .for_each(|id| world.poll(id));
@@ -240,21 +224,17 @@ fn wind_down(world: &mut World, rng: &mut Rng) {
 }
 
 fn check_histories(mix: Mix) -> Vec<Totals> {
-    let seeds = std::env::var("SEEDS").map_or(400, |seeds| seeds.parse().unwrap());
-    let history = |seed| {
+    let totals = RefCell::new(Vec::new());
+    for_each_seed(200, |seed| {
         let mut rng = Rng::with_seed(seed);
         let mut world = random_world(&mut rng, mix);
         for id in 0..250 {
             random_step(&mut world, &mut rng, id, mix);
         }
         wind_down(&mut world, &mut rng);
-        world.totals
-    };
-    (0..seeds)
-        .map(|seed| {
-            std::panic::catch_unwind(|| history(seed)).unwrap_or_else(|_| panic!("seed {seed}"))
-        })
-        .collect()
+        totals.borrow_mut().push(world.totals);
+    });
+    totals.into_inner()
 }
 
 fn assert_every_outcome_happened(totals: &[Totals]) {
@@ -290,7 +270,11 @@ fn histories_with_keys_match_the_reference() {
 }
 
 #[test]
-fn steady_histories_match_the_reference() {
-    let totals = check_histories(Mix::Steady);
-    assert!(totals.iter().any(|it| it.succeeded > 0));
+fn histories_with_late_polls_match_the_reference() {
+    let totals = check_histories(Mix::Late);
+    assert!(
+        totals
+            .iter()
+            .any(|it| it.succeeded > 0 && it.queue_timed_out > 0)
+    );
 }

@@ -23,6 +23,8 @@ pub(super) struct Policies {
     pub(super) max_queue: Option<usize>,
     pub(super) max_queue_per_key: Option<usize>,
     pub(super) evicts: bool,
+    /// Polls may come late, and a pace may make up for that.
+    pub(super) has_late_polls: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +39,11 @@ pub(super) struct Job {
     pub(super) since: Duration,
     /// How many meters there were when it started. It has nothing to settle with later ones.
     pub(super) meters: usize,
+    /// At some moment since its last poll it could have started in its turn. So it may have been
+    /// woken for that, and what came later need not keep it from starting.
+    pub(super) was_let_in: bool,
+    /// It has been woken, and not polled for the grace period.
+    pub(super) may_be_passed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -56,7 +63,8 @@ pub(super) struct Model {
 
 impl Model {
     pub(super) fn new(policies: Policies, limit: usize, rates: &[(usize, Rate)]) -> Self {
-        let key_meters = (0..KEYS).filter_map(|_| policies.rate_per_key.map(Meter::new));
+        let meter = |rate| Meter::new(rate, policies.has_late_polls);
+        let key_meters = (0..KEYS).filter_map(|_| policies.rate_per_key.map(meter));
         Self {
             policies,
             now: Duration::ZERO,
@@ -65,7 +73,7 @@ impl Model {
             paused_until: Duration::ZERO,
             meters: rates
                 .iter()
-                .map(|&(quota, rate)| (quota, Meter::new(rate)))
+                .map(|&(quota, rate)| (quota, meter(rate)))
                 .collect(),
             key_meters: key_meters.collect(),
             queue: Vec::new(),
@@ -115,31 +123,25 @@ impl Model {
         (self.policies.limit_per_key).is_none_or(|limit| taken + job.weight <= limit)
     }
 
-    fn key_has_tokens(&self, job: &Job) -> bool {
+    fn key_has_tokens(&self, job: &Job, bound: Bound) -> bool {
         let meter = self.key_meters.get(job.key);
-        meter.is_none_or(|meter| meter.allows(job.charges[0], self.now, Bound::Earliest))
+        meter.is_none_or(|meter| meter.allows(job.charges[0], self.now, bound))
     }
 
     fn fits(&self, job: &Job, bound: Bound) -> bool {
         self.has_slots(job)
             && self.has_tokens(job, bound)
             && self.key_has_slots(job)
-            && self.key_has_tokens(job)
+            && self.key_has_tokens(job, bound)
     }
 
-    fn is_free(&self, job: &Job) -> bool {
-        let pays_own_rate = self.policies.rate_per_key.is_some() && job.charges[0] > 0;
-        !pays_own_rate && (self.meters.iter()).all(|(quota, _)| job.charges[*quota] == 0)
-    }
-
-    /// Whether a job that is charged nothing could have a reason to pass.
-    pub(super) fn some_job_lacks_tokens(&self) -> bool {
-        let mut all_start = self.clone();
-        self.in_order().iter().any(|job| {
-            let lacks = !all_start.has_tokens(job, Bound::Latest) || !all_start.key_has_tokens(job);
-            all_start.start(job.id);
-            lacks
-        })
+    /// The quotas that the job pays, its key's included.
+    fn pays(&self, job: &Job) -> [bool; 2] {
+        let exists = [
+            self.has_quota(0) || !self.key_meters.is_empty(),
+            self.has_quota(1),
+        ];
+        [0, 1].map(|quota| exists[quota] && job.charges[quota] > 0)
     }
 
     fn in_order(&self) -> Vec<Job> {
@@ -148,80 +150,122 @@ impl Model {
         jobs
     }
 
-    /// The next job of each key that its own bounds allow, at the highest priority among them.
-    fn candidates(&self, only_free: bool) -> Vec<Job> {
+    /// The jobs that are surely ahead of `job`, and with `or_beside` those that may be.
+    fn ahead_of(&self, job: &Job, or_beside: bool) -> Vec<Job> {
         let jobs = self.in_order();
-        let of_key = |key| {
-            let mut own = jobs.iter().filter(|job| job.key == key);
-            let first = own.clone().next()?;
-            let free = own.find(|job| self.is_free(job));
-            let next = match self.key_has_tokens(first) {
-                true if !self.key_has_slots(first) => return None,
-                true if !only_free => first,
-                _ => free?,
-            };
-            Some(*next).filter(|job| self.key_has_slots(job))
+        let earlier = jobs.iter().position(|other| other.id == job.id).unwrap();
+        let is_ahead = |(index, other): &(usize, Job)| match other.key == job.key {
+            true => *index < earlier,
+            false => other.priority > job.priority || (or_beside && other.priority == job.priority),
         };
-        let mut firsts: Vec<_> = (0..KEYS).filter_map(of_key).collect();
-        let top = firsts.iter().map(|job| job.priority).max();
-        firsts.retain(|job| Some(job.priority) == top);
-        firsts
+        jobs.into_iter()
+            .enumerate()
+            .filter(is_ahead)
+            .map(|it| it.1)
+            .collect()
+    }
+
+    /// Whether its key's bounds surely hold it back, by itself or behind another job of the key.
+    fn is_held_by_key(&self, job: &Job) -> bool {
+        let first = self
+            .in_order()
+            .into_iter()
+            .find(|it| it.key == job.key)
+            .unwrap();
+        let lacks_tokens = |job| !self.key_has_tokens(job, Bound::Earliest);
+        let stops_all = self.key_has_tokens(&first, Bound::Latest) && !self.key_has_slots(&first);
+        stops_all
+            || !self.key_has_slots(job)
+            || lacks_tokens(job)
+            || (lacks_tokens(&first) && job.charges[0] > 0)
     }
 
     /// Whether some job should start, whichever key is next.
     pub(super) fn is_wrongly_idle(&self) -> bool {
-        let all_fit =
-            |jobs: &[Job]| !jobs.is_empty() && jobs.iter().all(|job| self.fits(job, Bound::Latest));
-        let next = self.candidates(false);
-        let all_lack_tokens = next
-            .iter()
-            .all(|job| !self.has_tokens(job, Bound::Earliest));
-        !self.is_paused()
-            && (all_fit(&next) || (all_lack_tokens && all_fit(&self.candidates(true))))
+        let could_start = |job: &Job| self.fits(job, Bound::Latest);
+        let leads_its_key =
+            |job: &Job| self.ahead_of(job, false).iter().all(|it| it.key != job.key);
+        let is_no_obstacle = |job: &Job, other: &Job| {
+            let is_apart = (0..2).all(|quota| !(self.pays(job)[quota] && self.pays(other)[quota]));
+            let waits_for_quota = !self.has_tokens(other, Bound::Earliest) && is_apart;
+            match other.key == job.key {
+                true => waits_for_quota && self.key_has_slots(other),
+                false => {
+                    let would_start_itself =
+                        could_start(other) && (leads_its_key(job) || !self.is_held_by_key(other));
+                    waits_for_quota || self.is_held_by_key(other) || would_start_itself
+                }
+            }
+        };
+        let should_start = |job: &Job| {
+            could_start(job)
+                && self
+                    .ahead_of(job, true)
+                    .iter()
+                    .all(|it| is_no_obstacle(job, it))
+        };
+        !self.is_paused() && self.queue.iter().any(should_start)
     }
 
-    /// Free jobs are woken out of order, so which of the key's jobs its limit holds back is open.
-    fn free_job_may_fill(&self, key: usize) -> bool {
-        let own = self.queue.iter().filter(|job| job.key == key);
-        let wanted = own.clone().map(|job| job.weight).sum::<usize>();
-        let taken = self.slots(|job| job.key == key);
-        own.clone().any(|job| self.is_free(job))
-            && (self.policies.limit_per_key).is_some_and(|limit| taken + wanted > limit)
+    /// Whether some job would lack tokens if those before it, and those that were let in, started.
+    fn some_job_lacks_tokens(&self) -> bool {
+        let (mut after, mut jobs) = (self.clone(), self.in_order());
+        let lacks = |model: &Self, job: &Job| {
+            !model.has_tokens(job, Bound::Latest) || !model.key_has_tokens(job, Bound::Latest)
+        };
+        jobs.sort_by_key(|job| !job.was_let_in);
+        jobs.iter().any(|job| {
+            after.start(job.id);
+            after.queue.iter().any(|it| lacks(&after, it)) || lacks(self, job)
+        })
     }
 
-    /// Checks that `job` may start now, and would leave enough for every job that is surely ahead.
-    /// Those may have been woken and not yet polled.
-    pub(super) fn check_start(&self, job: &Job, free_jobs_may_pass: bool) -> Result<(), String> {
-        if self.is_paused() || !self.fits(job, Bound::Earliest) {
-            return Err("it is paused, or something is short".into());
-        }
+    /// Whether `job` would leave enough for every job that is surely ahead, and may not be passed.
+    fn is_in_turn(&self, job: &Job, tokens_are_short: bool) -> bool {
         let mut after = self.clone();
         let mut held_back = [false; KEYS];
-        for other in self
-            .in_order()
-            .iter()
-            .take_while(|other| other.id != job.id)
-        {
-            let is_ahead = other.priority > job.priority || other.key == job.key;
-            if !is_ahead || (free_jobs_may_pass && self.is_free(job) && !self.is_free(other)) {
-                continue;
-            }
-            held_back[other.key] |= !after.key_has_slots(other)
-                || !after.key_has_tokens(other)
-                || (free_jobs_may_pass && self.free_job_may_fill(other.key));
-            if held_back[other.key] && other.key != job.key {
+        for other in &self.ahead_of(job, false) {
+            let pays_less = (0..2).any(|quota| self.pays(other)[quota] && !self.pays(job)[quota]);
+            // Jobs of its key that were let in may hold it back.
+            let mut crowded = after.clone();
+            let of_key = after
+                .queue
+                .iter()
+                .filter(|it| it.key == other.key && it.id != other.id);
+            of_key
+                .filter(|it| it.was_let_in)
+                .for_each(|it| crowded.start(it.id));
+            held_back[other.key] |=
+                !crowded.key_has_slots(other) || !crowded.key_has_tokens(other, Bound::Latest);
+            let is_held_back = held_back[other.key] && other.key != job.key;
+            if other.may_be_passed || is_held_back || (tokens_are_short && pays_less) {
                 continue;
             }
             if !after.fits(other, Bound::Earliest) {
-                return Err(format!("it passed {other:?}"));
+                return false;
             }
             after.start(other.id);
         }
         // The order among those that start at one moment is open, and a pace depends on it.
-        match after.has_slots(job) && after.key_has_slots(job) {
-            true => Ok(()),
-            false => Err("it took the slots of a job that is ahead".into()),
+        after.has_slots(job) && after.key_has_slots(job)
+    }
+
+    /// Follows every change.
+    pub(super) fn let_in(&mut self) {
+        let tokens_are_short = self.some_job_lacks_tokens();
+        while let Some(index) = self.queue.iter().position(|job| {
+            !job.was_let_in && self.is_allowed(job) && self.is_in_turn(job, tokens_are_short)
+        }) {
+            self.queue[index].was_let_in = true;
         }
+    }
+
+    pub(super) fn is_allowed(&self, job: &Job) -> bool {
+        !self.is_paused() && self.fits(job, Bound::Earliest)
+    }
+
+    pub(super) fn queued(&mut self, id: usize) -> Option<&mut Job> {
+        self.queue.iter_mut().find(|job| job.id == id)
     }
 
     pub(super) fn leave_queue(&mut self, id: usize) -> Job {

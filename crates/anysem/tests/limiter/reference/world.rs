@@ -15,6 +15,7 @@ use super::model::{Job, KEYS, Model, QUOTAS};
 
 pub(super) const RETRIES: u32 = 2;
 pub(super) const BACK_OFF: Duration = ms(130);
+const GRACE: Duration = ms(1000);
 const TICK: Duration = Duration::from_nanos(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +35,8 @@ pub(super) struct Tracked {
     /// When its stage ends by itself.
     deadline: Duration,
     attempt: u32,
+    /// Set if time has passed since it was woken.
+    woken_at: Option<Duration>,
     /// Set by a `clear` or `close`.
     no_more_attempts: Option<Error<()>>,
 }
@@ -48,8 +51,6 @@ pub(super) struct World {
     retry_budget: Option<f64>,
     /// The second of each first attempt's end and of each retry, and whether it was a retry.
     budget_log: Vec<(u64, bool)>,
-    /// Since all was last at rest.
-    tokens_were_short: bool,
 }
 
 impl World {
@@ -68,7 +69,6 @@ impl World {
             is_closed: false,
             retry_budget,
             budget_log: Vec::new(),
-            tokens_were_short: false,
         }
     }
 
@@ -89,6 +89,7 @@ impl World {
             stage: Stage::New,
             deadline: Duration::MAX,
             attempt: 0,
+            woken_at: None,
             no_more_attempts: self.is_closed.then_some(Error::Closed),
         };
         self.calls.insert(plan.job.id, tracked);
@@ -106,6 +107,7 @@ impl World {
             stage, deadline, ..
         } = *self.tracked(id);
         let seen = self.tracked(id).call.poll();
+        self.tracked(id).woken_at = None;
         let is_due = deadline <= self.model.now;
         match stage {
             Stage::New => self.arrive(id, seen, &were_woken),
@@ -135,7 +137,7 @@ impl World {
         }
         self.model.queue.push(job);
         self.enter(id, Stage::Queued, plan.queue_timeout);
-        self.tokens_were_short |= self.model.some_job_lacks_tokens();
+        self.model.let_in();
         let mut victims = self.model.victims(&job);
         if seen.started && self.limiter.queued() == self.model.queue.len() - 1 {
             victims.clear();
@@ -162,8 +164,9 @@ impl World {
                 .position(|(other, _)| *other == victim)
                 .unwrap();
             let seen = polled[index].1;
-            let is_spared =
-                victim != id && were_woken.contains(&victim) && seen.output.is_pending();
+            let is_spared = victim != id
+                && were_woken.contains(&victim)
+                && seen.output != Poll::Ready(Err(Error::QueueFull));
             if !seen.started && !is_spared {
                 self.model.leave_queue(victim);
                 self.expect_end(victim, Err(Error::QueueFull), polled.remove(index).1);
@@ -186,14 +189,20 @@ impl World {
             self.expect_end(id, Err(Error::QueueTimedOut), seen);
         } else {
             self.expect_pending(seen);
+            let job = self.model.queued(id).unwrap();
+            (job.was_let_in, job.may_be_passed) = (false, false);
         }
     }
 
     fn start(&mut self, id: usize) {
-        let job = *self.model.queue.iter().find(|job| job.id == id).unwrap();
-        if let Err(reason) = self.model.check_start(&job, self.tokens_were_short) {
-            panic!("{job:?} started, but {reason}: {:?}", self.model);
-        }
+        self.model.let_in();
+        let job = *self.model.queued(id).unwrap();
+        assert!(
+            self.model.is_allowed(&job),
+            "{job:?} lacks something: {:?}",
+            self.model
+        );
+        assert!(job.was_let_in, "{job:?} is out of turn: {:?}", self.model);
         self.model.start(id);
         self.totals.attempts += 1;
         self.totals.wait += self.model.now - job.since;
@@ -319,8 +328,10 @@ impl World {
             is_retry: false,
             since: self.model.now,
             meters: 0,
+            was_let_in: false,
+            may_be_passed: false,
         });
-        self.tokens_were_short |= self.model.some_job_lacks_tokens();
+        self.model.let_in();
         if slot.is_some() {
             assert!(!self.is_closed);
             self.start(id);
@@ -347,7 +358,10 @@ impl World {
         };
         match self.model.meters.iter_mut().find(is_same) {
             Some((_, meter)) => meter.set_rate(rate, self.model.now),
-            None => self.model.meters.push((quota, Meter::new(rate))),
+            None => self
+                .model
+                .meters
+                .push((quota, Meter::new(rate, self.model.policies.has_late_polls))),
         }
         self.refuse_impossible();
     }
@@ -379,7 +393,6 @@ impl World {
         for _ in 0..1000 {
             let Some(id) = rng.choice(self.woken()) else {
                 self.check_rest();
-                self.tokens_were_short = self.model.some_job_lacks_tokens();
                 return;
             };
             self.poll(id);
@@ -396,9 +409,24 @@ impl World {
             for now in [stop - TICK, stop] {
                 self.clock.advance(now - self.clock.now());
                 self.model.now = now;
+                self.model.let_in();
                 self.come_to_rest(rng);
             }
         }
+    }
+
+    /// Lets time pass without any poll, as on a busy executor.
+    pub(super) fn stall(&mut self, time: Duration) {
+        let now = self.model.now + time;
+        for id in self.woken() {
+            let since = *self.tracked(id).woken_at.get_or_insert(now - time);
+            if let Some(job) = self.model.queued(id) {
+                job.may_be_passed = now - since >= GRACE;
+            }
+        }
+        self.clock.advance(time);
+        self.model.now = now;
+        self.check_counts();
     }
 
     fn check_rest(&self) {
@@ -418,7 +446,7 @@ impl World {
     }
 
     pub(super) fn check_counts(&mut self) {
-        self.tokens_were_short |= self.model.some_job_lacks_tokens();
+        self.model.let_in();
         let model = &self.model;
         let backing_off = |of: &dyn Fn(&Job) -> bool| {
             let backs_off = |it: &&Tracked| it.stage == Stage::BackingOff && of(&it.plan.job);

@@ -1,0 +1,304 @@
+//! One job's way through a limiter: wait, run, back off, and round again.
+
+use alloc::sync::Arc;
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
+use core::time::Duration;
+
+use anysem_core::diagnostics::Trace;
+
+use super::error::Error;
+use super::feedback::{Feedback, OnAttempt, Report};
+use super::options::{JobOptions, Options};
+use super::queue::{Id, Origin};
+use super::scheduler::{Arrival, Failure, Generation, Poller, Progress};
+use super::shared::Shared;
+use super::sleep::Sleep;
+use super::stats::Outcome;
+use crate::rate::time::{NEVER, Nanos, duration};
+use crate::events;
+
+#[derive(Clone, Copy)]
+enum Stage {
+    /// The scheduler knows only that it exists.
+    New,
+    /// It is queued, or backs off.
+    Waiting(Id),
+    Running(Id),
+    /// It runs with this weight, and the scheduler keeps no record of it.
+    RunningBare(usize),
+    Finished,
+}
+
+/// Whatever stage it is dropped in, it leaves the scheduler's counts right.
+pub(super) struct Job {
+    shared: Arc<Shared>,
+    stage: Stage,
+    origin: Origin,
+    generation: Generation,
+    attempt: u32,
+    /// When the attempt started, once the clock has been read.
+    started_at: Option<Nanos>,
+    sleep: Sleep,
+    /// For the item of a map: before its first poll the place that was held for it, and after its
+    /// start the place for the next item.
+    pub(super) stand_in: Option<Id>,
+    pub(super) trace: Trace,
+}
+
+impl Job {
+    /// A job that is unfinished from now on. The item of a map passes the map's `generation`.
+    #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
+    pub(super) fn new(shared: &Arc<Shared>, origin: Origin, generation: Option<Generation>) -> Self {
+        let current = shared.with(|scheduler| scheduler.enter());
+        Self {
+            shared: Arc::clone(shared),
+            stage: Stage::New,
+            origin,
+            generation: generation.unwrap_or(current),
+            attempt: 0,
+            started_at: None,
+            sleep: Sleep::default(),
+            stand_in: None,
+            trace: Trace::here(),
+        }
+    }
+
+    pub(super) fn shared(&self) -> &Arc<Shared> {
+        &self.shared
+    }
+
+    pub(super) fn awaits_first_attempt(&self) -> bool {
+        self.attempt == 0 && matches!(self.stage, Stage::Waiting(_))
+    }
+
+    pub(super) fn awaits_retry(&self) -> bool {
+        self.attempt > 0 && matches!(self.stage, Stage::Waiting(_))
+    }
+
+    /// Ready once the attempt may run, and for as long as it does. A refusal finishes the job.
+    #[inline]
+    pub(super) fn poll_start(
+        &mut self,
+        cx: &mut Context<'_>,
+        options: &JobOptions,
+    ) -> Poll<Result<(), Error>> {
+        match self.stage {
+            Stage::New | Stage::Waiting(_) => {}
+            Stage::Running(_) | Stage::RunningBare(_) => return Poll::Ready(Ok(())),
+            Stage::Finished => panic!("a limiter's future was polled after it finished"),
+        }
+        let (resource, demand) = (&self.shared.resource, &options.demand);
+        let waker = (self.trace).waiting(resource, demand.weight, demand.priority, cx.waker());
+        let poller = Poller {
+            waker: &waker,
+            queue_timeout: options.time_limits.queue,
+        };
+        let (mut now, mut check_at, mut refusal) = (0, NEVER, None);
+        self.shared.update(|scheduler| {
+            let progress = match self.stage {
+                Stage::Waiting(id) => scheduler.poll(id, poller),
+                _ if scheduler.try_start_bare(demand, self.generation) => {
+                    (self.stage, self.started_at) = (Stage::RunningBare(demand.weight), None);
+                    return;
+                }
+                _ => {
+                    let arrival = Arrival {
+                        demand,
+                        origin: self.origin,
+                        generation: self.generation,
+                        stand_in: self.stand_in.take(),
+                    };
+                    scheduler.submit(arrival, poller)
+                }
+            };
+            match progress {
+                Progress::Started { id, at, follower } => {
+                    (self.stage, self.started_at, self.stand_in) = (Stage::Running(id), at, follower);
+                }
+                Progress::Waiting { id, at, until } => {
+                    (self.stage, now, check_at) = (Stage::Waiting(id), at, until);
+                }
+                Progress::Refused(error) => (self.stage, refusal) = (Stage::Finished, Some(error)),
+            }
+        });
+        if let Some(refusal) = refusal {
+            return Poll::Ready(Err(self.note_refusal(refusal)));
+        }
+        if let Stage::Waiting(_) = self.stage {
+            self.sleep.end_by(check_at, now, &self.shared.timer);
+            if self.sleep.poll(cx).is_ready() {
+                cx.waker().wake_by_ref();
+            }
+            return Poll::Pending;
+        }
+        self.trace.holding(resource, demand.weight, Some(cx.waker()));
+        Poll::Ready(Ok(()))
+    }
+
+    fn note_refusal(&mut self, refusal: Error) -> Error {
+        self.trace.clear();
+        self.sleep.clear();
+        if self.origin != Origin::Try {
+            events::refused(&refusal, self.attempt);
+        }
+        refusal
+    }
+
+    /// Polls the attempt that [`Self::poll_start`] let in, and drops it when it ends.
+    #[inline]
+    pub(super) fn poll_attempt<T, E>(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut attempt: Pin<&mut Option<impl Future<Output = Result<T, E>>>>,
+        options: &JobOptions,
+    ) -> Poll<Result<T, Error<E>>> {
+        let running = attempt.as_mut().as_pin_mut().expect("an attempt was made");
+        let outcome = match self.trace.run_job(cx.waker(), || running.poll(cx)) {
+            Poll::Ready(outcome) => outcome.map_err(Error::Job),
+            Poll::Pending => {
+                ready!(self.poll_timeout(cx, options.time_limits.attempt));
+                Err(Error::TimedOut)
+            }
+        };
+        attempt.set(None);
+        Poll::Ready(outcome)
+    }
+
+    fn poll_timeout(&mut self, cx: &mut Context<'_>, limit: Nanos) -> Poll<()> {
+        let Self { shared, sleep, started_at, .. } = self;
+        if limit == NEVER {
+            sleep.clear();
+            return Poll::Pending;
+        }
+        let now = || shared.update(|scheduler| scheduler.now());
+        let started_at = *started_at.get_or_insert_with(now);
+        let ends_at = started_at.saturating_add(limit);
+        sleep.end_by(ends_at, started_at, &shared.timer);
+        while ready!(sleep.poll(cx)) < ends_at {
+            sleep.end_by(ends_at, now(), &shared.timer);
+        }
+        events::timed_out(duration(limit));
+        Poll::Ready(())
+    }
+
+    /// What the caller has to say about the attempt, which still has its slots.
+    #[inline]
+    pub(super) fn ask_feedback<T, E, Fb: OnAttempt<T, E>>(
+        &self,
+        outcome: &Result<T, Error<E>>,
+        on_attempt: &mut Fb,
+    ) -> Report {
+        if !Fb::IS_SET {
+            return Report::default();
+        }
+        let mut feedback = Feedback::new(Arc::clone(&self.shared.quota_names));
+        on_attempt.call(outcome, &mut feedback);
+        feedback.report
+    }
+
+    /// Runs attempts until one succeeds, there is a refusal, or the policies give up.
+    #[inline]
+    pub(super) fn poll_attempts<T, E, Fut, If, After, On, Fb>(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut attempt: Pin<&mut Option<Fut>>,
+        make_attempt: impl FnOnce(u32) -> Fut,
+        options: &mut Options<If, After, On, Fb>,
+    ) -> Poll<Result<T, Error<E>>>
+    where
+        Fut: Future<Output = Result<T, E>>,
+        If: FnMut(&Error<E>) -> bool,
+        After: FnMut(&Error<E>) -> Option<Duration>,
+        On: FnMut(&Error<E>, u32, Duration),
+        Fb: OnAttempt<T, E>,
+    {
+        if attempt.is_none() {
+            ready!(self.poll_start(cx, &options.job)).map_err(Error::for_job)?;
+            attempt.set(Some(make_attempt(self.attempt)));
+        }
+        let outcome = ready!(self.poll_attempt(cx, attempt, &options.job));
+        let report = self.ask_feedback(&outcome, &mut options.feedback);
+        let (hooks, number) = (&mut options.hooks, self.attempt);
+        match (&outcome, &self.shared.settings.retry) {
+            (Err(error), &Some(policy)) if policy.allows_retry_of(number) && (hooks.retry_if)(error) => {
+                let failure = Failure {
+                    outcome: Outcome::of(&outcome),
+                    report: &report,
+                    policy: &policy,
+                    attempt: number,
+                    hint: (hooks.retry_after)(error),
+                    generation: self.generation,
+                };
+                if let Some(delay) = self.back_off(failure, &options.job) {
+                    events::retrying(number, delay);
+                    (hooks.on_retry)(error, number, delay);
+                    // Always yielding keeps retries without a delay from hogging the executor.
+                    cx.waker().wake_by_ref();
+                    return Poll::Pending;
+                }
+            }
+            _ => self.end(Outcome::of(&outcome), &report),
+        }
+        Poll::Ready(outcome)
+    }
+
+    /// Ends a failed attempt. Returns the wait before the next, or finishes the job.
+    fn back_off(&mut self, failure: Failure<'_>, options: &JobOptions) -> Option<Duration> {
+        self.trace.clear();
+        self.sleep.clear();
+        self.attempt += 1;
+        self.shared.update(|scheduler| {
+            let id = match self.stage {
+                Stage::Running(id) => id,
+                Stage::RunningBare(weight) => scheduler.record_bare(weight, &options.demand),
+                _ => unreachable!("only a running attempt fails"),
+            };
+            let delay = scheduler.fail(id, failure);
+            self.stage = delay.map_or(Stage::Finished, |_| Stage::Waiting(id));
+            delay
+        })
+    }
+
+    /// Finishes by handing the running attempt over to the caller, who must end it.
+    pub(super) fn hand_over(&mut self) -> (Id, Trace) {
+        let Stage::Running(id) = core::mem::replace(&mut self.stage, Stage::Finished) else {
+            unreachable!("a job with feedback has a record");
+        };
+        self.sleep.clear();
+        (id, self.trace.take())
+    }
+
+    /// Gives back whatever the job has, and counts it as ended.
+    #[inline]
+    pub(super) fn end(&mut self, outcome: Outcome, report: &Report) {
+        self.trace.clear();
+        self.sleep.clear();
+        match core::mem::replace(&mut self.stage, Stage::Finished) {
+            Stage::New => self.shared.update(|it| it.end_bare(0, outcome)),
+            Stage::RunningBare(weight) => self.shared.update(|it| it.end_bare(weight, outcome)),
+            Stage::Waiting(id) | Stage::Running(id) => {
+                self.shared.update(|scheduler| scheduler.end(id, outcome, report));
+            }
+            Stage::Finished => {}
+        }
+    }
+
+    #[cold]
+    fn cancel(&mut self) {
+        if let Some(stand_in) = self.stand_in.take() {
+            self.shared.update(|it| it.drop_stand_ins(Some(stand_in)));
+        }
+        self.end(Outcome::Cancelled, &Report::default());
+    }
+}
+
+impl Drop for Job {
+    #[inline]
+    fn drop(&mut self) {
+        if !matches!(self.stage, Stage::Finished) || self.stand_in.is_some() {
+            self.cancel();
+        }
+    }
+}

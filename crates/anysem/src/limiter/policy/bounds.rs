@@ -1,0 +1,239 @@
+//! The policies of a whole limiter or of one key, and what its jobs have taken of them.
+
+use alloc::boxed::Box;
+
+use super::adaptive::AdaptiveLimit;
+use super::ending::{Ending, Start};
+use super::lack::Lack;
+use super::quotas::Quotas;
+use crate::limiter::demand::Demand;
+use crate::limiter::error::Error;
+use crate::limiter::limits::Limits;
+use crate::rate::time::Nanos;
+use crate::Pool;
+
+/// How a job counts in its bounds.
+pub(crate) struct Claim<'a> {
+    pub(crate) demand: &'a Demand,
+    pub(crate) is_queued: bool,
+    pub(crate) is_offered: bool,
+}
+
+pub(crate) struct Bounds {
+    limit: usize,
+    max_queue: usize,
+    /// Slots.
+    running: usize,
+    offered: usize,
+    /// Jobs that wait to start, those with an offer included.
+    queued: usize,
+    /// At least the weight of each of them.
+    heaviest: usize,
+    pub(crate) paused_until: Nanos,
+    pub(crate) quotas: Quotas,
+    adaptive: Option<Box<AdaptiveLimit>>,
+}
+
+impl Bounds {
+    pub(crate) fn new(limits: &Limits, adaptive: Option<AdaptiveLimit>) -> Self {
+        let limit = adaptive.as_ref().map(AdaptiveLimit::limit);
+        Self {
+            limit: limit.or(limits.limit).unwrap_or(Pool::MAX_LIMIT),
+            max_queue: limits.max_queue.unwrap_or(usize::MAX),
+            running: 0,
+            offered: 0,
+            queued: 0,
+            heaviest: 0,
+            paused_until: 0,
+            quotas: Quotas::new(&limits.quotas),
+            adaptive: adaptive.map(Box::new),
+        }
+    }
+
+    pub(crate) fn limit(&self) -> usize {
+        self.limit
+    }
+
+    pub(crate) fn running(&self) -> usize {
+        self.running
+    }
+
+    /// The slots that are in use or offered.
+    pub(crate) fn load(&self) -> usize {
+        self.running + self.offered
+    }
+
+    pub(crate) fn queued(&self) -> usize {
+        self.queued
+    }
+
+    pub(crate) fn max_queue(&self) -> usize {
+        self.max_queue
+    }
+
+    pub(crate) fn max_weight(&self) -> usize {
+        self.adaptive.as_ref().map_or(self.limit, |it| it.max())
+    }
+
+    pub(crate) fn set_limit(&mut self, limit: usize, next_number: u64) {
+        self.limit = match &mut self.adaptive {
+            Some(adaptive) => adaptive.set_limit(limit, next_number),
+            None => limit,
+        };
+    }
+
+    /// The limit holds a job back, which may then wait, be refused or give up.
+    #[inline]
+    pub(crate) fn note_demand(&mut self) {
+        if let Some(adaptive) = &mut self.adaptive {
+            adaptive.note_demand();
+        }
+    }
+
+    /// Fails if no wait would let the job start.
+    #[inline]
+    pub(crate) fn check_possible(&self, demand: &Demand) -> Result<(), Error> {
+        if demand.weight > self.max_weight() {
+            Err(Error::TooHeavy)
+        } else if self.quotas.is_too_costly(&demand.charges) {
+            Err(Error::TooCostly)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether a change of limit or rate may have left a job waiting that can never start. The
+    /// caller refuses those. Most changes need not look through the queue.
+    pub(crate) fn may_have_impossible_jobs(&mut self) -> bool {
+        let is_too_heavy = self.heaviest > self.max_weight();
+        self.heaviest = self.heaviest.min(self.max_weight());
+        self.quotas.cap_costliest() || is_too_heavy
+    }
+
+    /// Counts the tokens of all its jobs anew, after a quota has been added.
+    pub(crate) fn recount<'a>(&mut self, jobs: impl Iterator<Item = Claim<'a>>) {
+        self.quotas.clear_counts();
+        for job in jobs {
+            let charges = &job.demand.charges;
+            self.quotas.count_queued(charges, job.is_queued.into());
+            self.quotas.count_offered(charges, job.is_offered.into());
+        }
+    }
+
+    /// Under an adaptive limit a job can weigh more than the limit of the moment. It runs alone.
+    #[inline]
+    fn fits(&self, weight: usize, taken: usize) -> bool {
+        taken + weight <= self.limit || taken == 0
+    }
+
+    #[inline]
+    pub(crate) fn has_slots(&self, weight: usize) -> bool {
+        self.fits(weight, self.load())
+    }
+
+    /// What keeps the job from starting now, beside the jobs that have been offered a start.
+    #[inline]
+    pub(crate) fn lack(&self, demand: &Demand, now: Nanos) -> Option<Lack> {
+        if self.paused_until > now {
+            let until = self.paused_until;
+            return Some(Lack::Pause { until });
+        }
+        let spacing = self.adaptive.as_ref().and_then(|it| it.lack(self.offered, now));
+        if spacing.is_some() {
+            return spacing;
+        }
+        let has_slots = self.has_slots(demand.weight);
+        match self.quotas.lack(&demand.charges, has_slots, now) {
+            Some(Lack::Tokens { due, .. }) if due <= now && !has_slots => Some(Lack::Slots),
+            None if !has_slots => Some(Lack::Slots),
+            lack => lack,
+        }
+    }
+
+    /// Whether the job can start now, offers aside.
+    #[inline]
+    pub(crate) fn allows(&self, demand: &Demand, now: Nanos) -> bool {
+        self.paused_until <= now
+            && self.fits(demand.weight, self.running)
+            && self.adaptive.as_ref().is_none_or(|it| it.lack(0, now).is_none())
+            && self.quotas.allow(&demand.charges, now)
+    }
+
+    /// When no pause or quota would hold the job back, once those that wait have had their tokens.
+    #[cfg(feature = "http")]
+    pub(crate) fn due_behind_queue(&self, demand: &Demand, now: Nanos) -> Nanos {
+        let resumes_at = self.paused_until.max(now);
+        self.quotas.due_behind_queue(&demand.charges, resumes_at)
+    }
+
+    #[inline]
+    pub(crate) fn enqueue(&mut self, demand: &Demand) {
+        self.queued += 1;
+        self.heaviest = self.heaviest.max(demand.weight);
+        self.quotas.count_queued(&demand.charges, 1);
+    }
+
+    #[inline]
+    pub(crate) fn dequeue(&mut self, demand: &Demand) {
+        self.queued -= 1;
+        self.quotas.count_queued(&demand.charges, -1);
+    }
+
+    #[inline]
+    pub(crate) fn offer(&mut self, demand: &Demand) {
+        self.offered += demand.weight;
+        self.quotas.count_offered(&demand.charges, 1);
+    }
+
+    #[inline]
+    pub(crate) fn end_offer(&mut self, demand: &Demand) {
+        self.offered -= demand.weight;
+        self.quotas.count_offered(&demand.charges, -1);
+    }
+
+    /// Takes the slots and every token.
+    #[inline]
+    pub(crate) fn start(&mut self, demand: &Demand, now: Nanos) {
+        self.running += demand.weight;
+        self.quotas.spend(&demand.charges, now);
+        if let Some(adaptive) = &mut self.adaptive {
+            adaptive.start(now);
+        }
+    }
+
+    /// The same for a job that has an offer.
+    #[inline]
+    pub(crate) fn claim(&mut self, demand: &Demand, now: Nanos) {
+        self.end_offer(demand);
+        self.dequeue(demand);
+        self.start(demand, now);
+    }
+
+    /// Only a late poll has kept the job from starting `since`. The paces make up for that time, or
+    /// for `most` of it.
+    #[inline]
+    pub(crate) fn excuse(&mut self, demand: &Demand, since: Nanos, now: Nanos, most: Nanos) {
+        self.quotas.excuse(&demand.charges, since, now, most);
+    }
+
+    /// Gives the slots back, and lets each policy learn.
+    #[inline]
+    pub(crate) fn finish(&mut self, demand: &Demand, start: &Start, ending: &Ending<'_>) {
+        self.quotas.learn(&demand.charges, start, ending);
+        let load = self.load();
+        if let Some(adaptive) = &mut self.adaptive {
+            self.limit = adaptive.learn(demand, start, ending, load);
+        }
+        self.release(demand.weight);
+    }
+
+    #[inline]
+    pub(crate) fn release(&mut self, weight: usize) {
+        self.running -= weight;
+    }
+
+    /// From then on, if it has no jobs, it behaves as a new one.
+    pub(crate) fn forgotten_at(&self) -> Nanos {
+        self.quotas.forgotten_at().max(self.paused_until)
+    }
+}

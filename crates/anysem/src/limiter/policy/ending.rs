@@ -1,0 +1,31 @@
+//! What a policy is told about an attempt that has ended.
+
+use crate::limiter::feedback::Report;
+use crate::limiter::stats::Outcome;
+use crate::rate::time::Nanos;
+
+/// How things stood when an attempt started.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Start {
+    pub(crate) at: Nanos,
+    /// How many attempts started before it. Times would not order those of one clock tick.
+    pub(crate) number: u64,
+    /// The limiter's slots that were in use or offered. Offers count, as jobs that are woken
+    /// together start one by one.
+    pub(crate) load: usize,
+}
+
+pub(crate) struct Ending<'a> {
+    pub(crate) outcome: Outcome,
+    pub(crate) report: &'a Report,
+    pub(crate) now: Nanos,
+    /// The number that the next attempt to start will get.
+    pub(crate) next_number: u64,
+}
+
+impl Ending<'_> {
+    #[inline]
+    pub(crate) fn is_plain_success(&self) -> bool {
+        self.outcome == Outcome::Succeeded && self.report.is_empty()
+    }
+}

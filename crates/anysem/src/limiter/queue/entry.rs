@@ -1,0 +1,137 @@
+//! What is kept for a job, from its first poll to its end.
+
+use alloc::boxed::Box;
+use core::task::Waker;
+
+use super::shares::Usage;
+use super::slab::Id;
+use crate::limiter::demand::Demand;
+use crate::limiter::error::Error;
+use crate::limiter::feedback::Report;
+use crate::limiter::policy::{Claim, Start};
+use crate::rate::time::{NEVER, Nanos};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum State {
+    /// Between two of the others. It holds nothing, and waits for nothing.
+    Loose,
+    /// In its place.
+    Queued,
+    /// Woken to start. Until it does, its slots and tokens are offered to nobody else.
+    Offered,
+    /// It was woken and has not been polled. It returns to its place when it is.
+    Passed,
+    Running,
+    BackingOff,
+    /// It has yet to be told.
+    Refused(Error),
+}
+
+/// How a job came, which decides whether it may wait in a full queue.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Origin {
+    /// It waits if there is room, and may be evicted.
+    Call,
+    /// It starts at once or not at all.
+    Try,
+    Retry,
+    /// The item of a map or stream, which may have more behind it.
+    Item,
+    /// It holds a place for the next item of a map or stream, and is in no count.
+    StandIn,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Links {
+    pub(super) previous: Option<Id>,
+    pub(super) next: Option<Id>,
+}
+
+pub(crate) struct Entry {
+    pub(super) demand: Demand,
+    pub(super) key: Id,
+    pub(super) flow: Id,
+    /// Its index in the flow, while the job waits.
+    pub(super) lane: usize,
+    pub(super) state: State,
+    pub(super) origin: Origin,
+    pub(super) links: [Links; 3],
+    /// Its place in the order of arrival.
+    pub(super) number: u64,
+    pub(super) usage: Usage,
+
+    // The rest is the scheduler's, and has no bearing on the order.
+    /// When it joined the queue, or will after its back-off.
+    pub(crate) queued_at: Nanos,
+    pub(crate) offered_at: Nanos,
+    /// `None` from a wake until the next poll.
+    pub(crate) waker: Option<Waker>,
+    /// When it was woken, if it has not been polled since.
+    pub(crate) woken_at: Nanos,
+    /// When it will poll again by itself.
+    pub(crate) check_at: Nanos,
+    /// The stand-in for the item after this one.
+    pub(crate) follower: Option<Id>,
+    pub(crate) start: Start,
+    /// What has been said so far about an acquired slot.
+    pub(crate) report: Option<Box<Report>>,
+}
+
+impl Entry {
+    #[inline]
+    pub(super) fn new(demand: Demand, key: Id, flow: Id, origin: Origin) -> Self {
+        Self {
+            demand,
+            key,
+            flow,
+            lane: 0,
+            state: State::Loose,
+            origin,
+            links: Default::default(),
+            number: 0,
+            usage: Usage::default(),
+            queued_at: 0,
+            offered_at: 0,
+            waker: None,
+            woken_at: NEVER,
+            check_at: NEVER,
+            follower: None,
+            start: Start::default(),
+            report: None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn demand(&self) -> &Demand {
+        &self.demand
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> State {
+        self.state
+    }
+
+    #[inline]
+    pub(crate) fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    /// Whether it waits to start.
+    #[inline]
+    pub(crate) fn waits(&self) -> bool {
+        matches!(self.state, State::Queued | State::Offered | State::Passed)
+    }
+
+    pub(super) fn claim(&self) -> Claim<'_> {
+        Claim {
+            demand: &self.demand,
+            is_queued: self.waits() && !self.is_stand_in(),
+            is_offered: self.state == State::Offered,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_stand_in(&self) -> bool {
+        self.origin == Origin::StandIn
+    }
+}

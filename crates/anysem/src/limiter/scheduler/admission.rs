@@ -1,0 +1,200 @@
+//! A job arrives or is polled, and starts, waits or is refused.
+
+use core::task::Waker;
+
+use super::generation::Generation;
+use super::state::Scheduler;
+use crate::limiter::demand::{Demand, Key};
+use crate::limiter::error::Error;
+use crate::limiter::feedback::Report;
+use crate::limiter::queue::{Id, Origin, State};
+use crate::limiter::stats::Outcome;
+use crate::rate::time::{NEVER, Nanos};
+
+pub(crate) struct Arrival<'a> {
+    pub(crate) demand: &'a Demand,
+    pub(crate) origin: Origin,
+    pub(crate) generation: Generation,
+    /// The stand-in that has held a place for it.
+    pub(crate) stand_in: Option<Id>,
+}
+
+/// What a job that may have to wait brings to each poll.
+pub(crate) struct Poller<'a> {
+    pub(crate) waker: &'a Waker,
+    pub(crate) queue_timeout: Nanos,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Progress {
+    Started {
+        id: Id,
+        /// If the clock was read.
+        at: Option<Nanos>,
+        /// The stand-in for the next item of its map.
+        follower: Option<Id>,
+    },
+    /// The job waits `at` this time, and must poll again at `until` even if it is not woken.
+    Waiting { id: Id, at: Nanos, until: Nanos },
+    /// The job has ended.
+    Refused(Error),
+}
+
+impl Scheduler {
+    /// The short cut for the uncontended case: if no job waits, and nothing will need to know more
+    /// than the job's weight, it starts without a record in the queue. Otherwise [`Self::submit`] it.
+    #[inline]
+    pub(crate) fn try_start_bare(&mut self, demand: &Demand, generation: Generation) -> bool {
+        let needs_record = self.keeps_records || demand.has_feedback || demand.key != Key::NONE;
+        let can_start = !needs_record
+            && !self.queue.is_active()
+            && self.generations.check_open(generation).is_ok()
+            && demand.weight <= self.bounds.limit()
+            && self.bounds.allows(demand, self.clock.now());
+        if can_start {
+            self.bounds.start(demand, self.clock.now());
+            self.totals.attempts += 1;
+        }
+        can_start
+    }
+
+    /// A job's first poll.
+    pub(crate) fn submit(&mut self, arrival: Arrival<'_>, poller: Poller<'_>) -> Progress {
+        if arrival.demand.key != Key::NONE {
+            (self.is_timed, self.keeps_records) = (true, true);
+            self.now();
+        }
+        let id = self.queue.insert(arrival.demand, arrival.origin);
+        let is_open = self.generations.check_open(arrival.generation);
+        if let Err(refusal) = is_open.and_then(|()| self.check_possible(id)) {
+            self.drop_stand_ins(arrival.stand_in);
+            return self.turn_away(id, refusal);
+        }
+
+        if arrival.stand_in.is_none() && self.queue.try_start(id, &mut self.bounds) {
+            return self.begin_attempt(id);
+        }
+        self.queue[id].queued_at = self.now();
+        self.enqueue(id, arrival.stand_in);
+        self.start_or_wait(id, true, poller)
+    }
+
+    /// A later poll of a job that waits or backs off.
+    pub(crate) fn poll(&mut self, id: Id, poller: Poller<'_>) -> Progress {
+        let now = self.now();
+        self.watch.relieve(id);
+        let job = &mut self.queue[id];
+        self.lateness.note(job.woken_at.min(job.check_at), now);
+        (job.woken_at, job.check_at) = (NEVER, NEVER);
+        self.effects.drop_later(job.waker.take());
+        let (offered_at, queued_at) = (job.offered_at, job.queued_at);
+        match job.state() {
+            State::Offered => self.excuse_lateness(id, offered_at),
+            State::Passed => {
+                self.excuse_lateness(id, offered_at);
+                if self.queue.join_lane(id) {
+                    self.take_missed_turn(id);
+                }
+            }
+            State::BackingOff if now < queued_at => return self.wait(id, queued_at, poller.waker),
+            State::BackingOff => {
+                self.stop_waiting(id);
+                if let Err(refusal) = self.check_possible(id) {
+                    return self.turn_away(id, refusal);
+                }
+                self.queue[id].queued_at = now;
+                self.enqueue(id, None);
+            }
+            _ => {}
+        }
+        self.start_or_wait(id, false, poller)
+    }
+
+    /// Fails if no wait would let the job start.
+    #[inline]
+    pub(super) fn check_possible(&self, id: Id) -> Result<(), Error> {
+        let (demand, [own, of_key]) = self.bounds_of(id);
+        match (own.check_possible(demand), of_key.check_possible(demand)) {
+            (_, Err(Error::TooHeavy)) => Err(Error::TooHeavy),
+            (own, of_key) => own.and(of_key),
+        }
+    }
+
+    #[inline]
+    fn enqueue(&mut self, id: Id, stand_in: Option<Id>) {
+        if let Some(stand_in) = stand_in {
+            return self.replace_stand_in(stand_in, id);
+        }
+        if self.queue.enqueue(id, None, &mut self.bounds) {
+            self.take_over_offers(id);
+        }
+    }
+
+    /// The job has no waker here, so that an offer does not wake it for this very poll.
+    #[inline]
+    fn start_or_wait(&mut self, id: Id, is_new: bool, poller: Poller<'_>) -> Progress {
+        // Chosen before any offer that the newcomer brings about.
+        let mut victim = if is_new { self.victim(id) } else { None };
+        loop {
+            match self.queue[id].state() {
+                State::Refused(refusal) => return self.turn_away(id, refusal),
+                State::Offered if self.claim(id) => return self.begin_attempt(id),
+                _ => self.make_offers(),
+            }
+            if self.queue[id].state() != State::Offered {
+                let Some(victim) = victim.take() else { break };
+                self.refuse(victim, Error::QueueFull);
+            }
+        }
+        let gives_up_at = self.queue[id].queued_at.saturating_add(poller.queue_timeout);
+        if gives_up_at <= self.clock.now() {
+            return self.turn_away(id, Error::QueueTimedOut);
+        }
+        self.keep_watch(Some(id));
+        self.is_dispatched = true;
+        self.wait(id, gives_up_at, poller.waker)
+    }
+
+    /// If the newcomer makes a queue too long, the job that must go unless the newcomer starts.
+    #[inline]
+    fn victim(&mut self, id: Id) -> Option<Id> {
+        let [is_over, key_is_over] = self.bounds_of(id).1.map(|it| it.queued() > it.max_queue());
+        match self.queue[id].origin() {
+            Origin::Try => Some(id),
+            Origin::Call if is_over || key_is_over => {
+                let among = key_is_over.then_some(id);
+                Some(self.queue.least_important(among).unwrap_or(id))
+            }
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn wait(&mut self, id: Id, at_most_until: Nanos, waker: &Waker) -> Progress {
+        let job = &mut self.queue[id];
+        job.waker = Some(waker.clone());
+        let (at, until) = (self.clock.now(), job.check_at.min(at_most_until));
+        Progress::Waiting { id, at, until }
+    }
+
+    /// Refuses the job that is being polled.
+    fn turn_away(&mut self, id: Id, refusal: Error) -> Progress {
+        self.end(id, Outcome::Error(refusal), &Report::default());
+        Progress::Refused(refusal)
+    }
+
+    /// Refuses a job that waits or backs off. It is told at its next poll.
+    pub(super) fn refuse(&mut self, id: Id, refusal: Error) {
+        self.stop_waiting(id);
+        self.queue.refuse(id, refusal);
+        self.wake(id);
+    }
+
+    /// Takes a job that is not running out of every list and count.
+    pub(super) fn stop_waiting(&mut self, id: Id) {
+        if self.queue[id].waits() {
+            self.set_aside(id);
+        }
+        self.queue.loosen(id, &mut self.bounds);
+    }
+}

@@ -1,0 +1,239 @@
+//! The scheduler's state, and the small steps that all its parts take.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::task::Waker;
+
+use super::bottleneck::Bottleneck;
+use super::clock::{Clock, Lateness};
+use super::generation::{Generation, Generations};
+use crate::any_timer::AnyTimer;
+use crate::limiter::demand::Demand;
+use crate::limiter::limits::Limits;
+use crate::limiter::policy::{AdaptiveLimit, Bounds, Lack, RetryBudget};
+use crate::limiter::queue::{Id, Queue};
+use crate::limiter::stats::Totals;
+use crate::notify::Idleness;
+use crate::rate::time::Nanos;
+
+/// What a scheduler starts from.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Config {
+    pub(crate) limits: Limits,
+    pub(crate) limits_per_key: Limits,
+    pub(crate) adaptive: Option<core::ops::RangeInclusive<usize>>,
+    pub(crate) evicts: bool,
+    pub(crate) retry_budget: Option<f64>,
+}
+
+/// What a change leaves to be done outside the lock. Mostly that is one wake, or nothing.
+#[derive(Default)]
+pub(crate) struct Effects {
+    pub(crate) to_wake: Option<Waker>,
+    pub(crate) more: Option<Box<MoreEffects>>,
+}
+
+#[derive(Default)]
+pub(crate) struct MoreEffects {
+    pub(crate) to_wake: Vec<Waker>,
+    /// Dropping a waker may drop a task, and with it another job.
+    pub(super) to_drop: Option<Waker>,
+    pub(crate) old_and_new_limit: Option<(usize, usize)>,
+    pub(crate) became_idle: bool,
+}
+
+impl Effects {
+    #[cold]
+    pub(super) fn more(&mut self) -> &mut MoreEffects {
+        self.more.get_or_insert_default()
+    }
+
+    #[inline]
+    pub(super) fn drop_later(&mut self, waker: Option<Waker>) {
+        if waker.is_some() {
+            self.more().to_drop = waker;
+        }
+    }
+}
+
+/// Where the last dispatch stopped.
+#[derive(Default)]
+pub(super) struct Stall {
+    pub(super) lacks_slots: bool,
+    /// What each job lacked that was next, and waits for tokens.
+    pub(super) lacks_tokens: Vec<Lack>,
+    /// When a job can next start by the passing of time alone, and which.
+    pub(super) due: Option<(Nanos, Id)>,
+}
+
+impl Stall {
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        (self.lacks_slots, self.due) = (false, None);
+        self.lacks_tokens.clear();
+    }
+}
+
+/// See `watch.rs`.
+#[derive(Default)]
+pub(super) struct Watch {
+    /// With the time by which it will poll.
+    pub(super) watcher: Option<(Id, Nanos)>,
+    /// No job that waits sleeps beyond this.
+    pub(super) latest_check: Nanos,
+    pub(super) last_offer_at: Nanos,
+    pub(super) next_roll_call_at: Nanos,
+}
+
+pub(crate) struct Scheduler {
+    pub(super) clock: Clock,
+    /// Some policy has needed the time even when no job waits.
+    pub(super) is_timed: bool,
+    /// Keys, or a policy, must hear how each attempt went.
+    pub(super) keeps_records: bool,
+    pub(super) lateness: Lateness,
+    pub(super) queue: Queue,
+    pub(super) bounds: Bounds,
+    pub(super) is_paused: bool,
+    pub(super) timed_pause_ends_at: Nanos,
+    pub(super) retry_budget: Option<RetryBudget>,
+    pub(super) generations: Generations,
+    pub(super) stall: Stall,
+    pub(super) bottleneck: Bottleneck,
+    pub(super) watch: Watch,
+    pub(super) stand_ins: usize,
+    /// Nothing has changed since the last dispatch.
+    pub(super) is_dispatched: bool,
+    pub(super) totals: Totals,
+    /// Jobs and maps that have been made and have not ended.
+    pub(super) unfinished: usize,
+    pub(super) idleness: Idleness,
+    pub(super) effects: Effects,
+}
+
+impl Scheduler {
+    pub(crate) fn new(timer: AnyTimer, config: Config) -> Self {
+        let keeps_records = config.limits_per_key != Limits::default()
+            || config.adaptive.is_some()
+            || config.retry_budget.is_some();
+        let mut bounds = Bounds::new(&config.limits, config.adaptive.map(AdaptiveLimit::new));
+        bounds.quotas.reserve();
+        Self {
+            clock: Clock::new(timer),
+            is_timed: keeps_records || !config.limits.quotas.is_empty(),
+            keeps_records,
+            lateness: Lateness::default(),
+            queue: Queue::new(config.limits_per_key, config.evicts),
+            bounds,
+            is_paused: false,
+            timed_pause_ends_at: 0,
+            retry_budget: config.retry_budget.map(RetryBudget::new),
+            generations: Generations::default(),
+            stall: Stall::default(),
+            bottleneck: Bottleneck::default(),
+            watch: Watch::default(),
+            stand_ins: 0,
+            is_dispatched: true,
+            totals: Totals::default(),
+            unfinished: 0,
+            idleness: Idleness::new(),
+            effects: Effects::default(),
+        }
+    }
+
+    /// Comes before each change.
+    #[inline]
+    pub(crate) fn begin_change(&mut self) {
+        self.is_dispatched = false;
+        self.clock.begin_change();
+        if self.is_timed || self.queue.is_active() {
+            self.now();
+        }
+    }
+
+    /// The time, which is read now unless it has been in this change.
+    #[inline]
+    pub(crate) fn now(&mut self) -> Nanos {
+        self.clock.fresh().unwrap_or_else(|| self.advance())
+    }
+
+    fn advance(&mut self) -> Nanos {
+        let (before, now) = (self.clock.now(), self.clock.read());
+        if self.stall.lacks_slots || !self.stall.lacks_tokens.is_empty() {
+            self.queue.add_contended_time(now - before);
+            self.record_stall(now - before);
+        }
+        self.queue.advance(now);
+        now
+    }
+
+    #[inline]
+    fn record_stall(&mut self, time: Nanos) {
+        if self.bounds.quotas.is_empty() {
+            return;
+        }
+        self.bottleneck.record(time, self.queue.typical_hold());
+        for lack in &self.stall.lacks_tokens {
+            if let Lack::Tokens { period, has_slots: true, .. } = *lack {
+                let unused = 1.0 - self.bounds.load() as f64 / self.bounds.limit() as f64;
+                let rate = self.bounds.quotas.rates().nth(period);
+                rate.inspect(|rate| self.bottleneck.blame(*rate, time as f64 * unused));
+            }
+        }
+    }
+
+    /// The job's demand, and the bounds that it must fit: the limiter's and its key's.
+    #[inline]
+    pub(super) fn bounds_of(&self, id: Id) -> (&Demand, [&Bounds; 2]) {
+        let of_key = self.queue.key_bounds(id);
+        (self.queue[id].demand(), [&self.bounds, of_key])
+    }
+
+    #[inline]
+    pub(super) fn wake(&mut self, id: Id) {
+        let job = &mut self.queue[id];
+        if let Some(waker) = job.waker.take() {
+            job.woken_at = self.clock.now();
+            match self.effects.to_wake {
+                None => self.effects.to_wake = Some(waker),
+                Some(_) => self.effects.more().to_wake.push(waker),
+            }
+        }
+    }
+
+    /// A job or a map is made. It keeps the limiter from being idle until it leaves.
+    #[inline]
+    pub(crate) fn enter(&mut self) -> Generation {
+        self.unfinished += 1;
+        self.generations.current()
+    }
+
+    #[inline]
+    pub(crate) fn leave(&mut self) {
+        self.unfinished -= 1;
+        if self.idleness.note(self.unfinished == 0) {
+            self.effects.more().became_idle = true;
+        }
+    }
+
+    /// See [`Idleness::watch`].
+    pub(crate) fn watch_for_idle(&mut self) -> Option<usize> {
+        self.idleness.watch(self.unfinished == 0)
+    }
+
+    pub(crate) fn was_idle_since(&self, mark: usize) -> bool {
+        self.idleness.was_idle_since(mark)
+    }
+
+    #[inline]
+    pub(super) fn note_limit(&mut self, old: usize) {
+        if self.bounds.limit() != old {
+            self.effects.more().old_and_new_limit = Some((old, self.bounds.limit()));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn take_effects(&mut self) -> Effects {
+        core::mem::take(&mut self.effects)
+    }
+}
