@@ -95,7 +95,11 @@ impl<Item, F: FnMut(Item) -> Fut, Fut: Future> Launcher<Item, Fut> for InBatches
         source: Pin<&mut impl Stream<Item = Item>>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Item>> {
-        if self.started < self.size { source.poll_next(cx) } else { Poll::Pending }
+        if self.started < self.size {
+            source.poll_next(cx)
+        } else {
+            Poll::Pending
+        }
     }
 
     fn start(&mut self, item: Item) -> Fut {

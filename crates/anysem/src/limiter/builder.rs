@@ -117,7 +117,9 @@ impl Builder {
     pub fn rate(mut self, rate: Rate) -> Self {
         let old = self.rate.replace(rate);
         let limits = &mut self.config.limits;
-        limits.quotas.retain(|it| it.id != QuotaId::RATE || Some(it.rate) != old);
+        limits
+            .quotas
+            .retain(|it| it.id != QuotaId::RATE || Some(it.rate) != old);
         limits.add_quota(QuotaId::RATE_NAME, rate);
         self
     }
@@ -147,7 +149,9 @@ impl Builder {
     /// Starts the attempts of each key no faster than `rate`. Each spends its job's `cost`.
     pub fn rate_per_key(mut self, rate: Rate) -> Self {
         self.config.limits_per_key.quotas.clear();
-        self.config.limits_per_key.add_quota(QuotaId::RATE_NAME, rate);
+        self.config
+            .limits_per_key
+            .add_quota(QuotaId::RATE_NAME, rate);
         self
     }
 
@@ -215,6 +219,10 @@ impl Builder {
     /// Makes the limiter.
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn build(self) -> Limiter {
-        Limiter(Arc::new(Shared::new(self.timer, self.config, self.settings)))
+        Limiter(Arc::new(Shared::new(
+            self.timer,
+            self.config,
+            self.settings,
+        )))
     }
 }

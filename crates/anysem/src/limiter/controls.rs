@@ -72,9 +72,7 @@ impl Limiter {
     /// Ends a [`pause`](Self::pause). It does not end a [`pause_for`](Self::pause_for).
     pub fn resume(&self) {
         self.0.resource.set_paused(false);
-        self.0.update(|scheduler| {
-            scheduler.set_paused(false)
-        });
+        self.0.update(|scheduler| scheduler.set_paused(false));
     }
 
     /// Starts no attempt for `duration`. After several calls, the latest end wins.
@@ -115,9 +113,7 @@ impl Limiter {
     ///
     /// Running attempts finish, but are not retried. Later jobs run as usual.
     pub fn clear(&self) {
-        self.0.update(|scheduler| {
-            scheduler.clear()
-        });
+        self.0.update(|scheduler| scheduler.clear());
     }
 
     /// Like [`clear`](Self::clear) with [`Error::Closed`](super::Error::Closed), and refuses all

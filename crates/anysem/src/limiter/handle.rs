@@ -92,7 +92,8 @@ impl Limiter {
 
     /// Every count at one moment. [`Stats`] has an example.
     pub fn stats(&self) -> Stats {
-        self.0.update(|scheduler| scheduler.stats(&self.0.quota_names))
+        self.0
+            .update(|scheduler| scheduler.stats(&self.0.quota_names))
     }
 
     /// The counts of one [key](super::Run::key). They are all 0 for a key that has no jobs.

@@ -166,7 +166,11 @@ where
     ) -> Poll<Option<Item>> {
         let feed = &mut self.feed;
         let has_room = feed.first_attempts_waiting == 0 && feed.poll_room(cx).is_ready();
-        let item = if has_room { source.poll_next(cx) } else { Poll::Pending };
+        let item = if has_room {
+            source.poll_next(cx)
+        } else {
+            Poll::Pending
+        };
         if !matches!(item, Poll::Ready(Some(_))) {
             feed.give_up_place();
         }

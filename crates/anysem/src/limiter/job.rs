@@ -15,8 +15,8 @@ use super::scheduler::{Arrival, Failure, Generation, Poller, Progress};
 use super::shared::Shared;
 use super::sleep::Sleep;
 use super::stats::Outcome;
-use crate::rate::time::{NEVER, Nanos, duration};
 use crate::events;
+use crate::rate::time::{NEVER, Nanos, duration};
 
 #[derive(Clone, Copy)]
 enum Stage {
@@ -50,7 +50,11 @@ impl Job {
     /// A job that is unfinished from now on. The item of a map passes the map's `generation`.
     #[inline]
     #[cfg_attr(anysem_diagnostics, track_caller)]
-    pub(super) fn new(shared: &Arc<Shared>, origin: Origin, generation: Option<Generation>) -> Self {
+    pub(super) fn new(
+        shared: &Arc<Shared>,
+        origin: Origin,
+        generation: Option<Generation>,
+    ) -> Self {
         let current = shared.with(|scheduler| scheduler.enter());
         Self {
             shared: Arc::clone(shared),
@@ -115,7 +119,8 @@ impl Job {
             };
             match progress {
                 Progress::Started { id, at, follower } => {
-                    (self.stage, self.started_at, self.stand_in) = (Stage::Running(id), at, follower);
+                    (self.stage, self.started_at, self.stand_in) =
+                        (Stage::Running(id), at, follower);
                 }
                 Progress::Waiting { id, at, until } => {
                     (self.stage, now, check_at) = (Stage::Waiting(id), at, until);
@@ -133,7 +138,8 @@ impl Job {
             }
             return Poll::Pending;
         }
-        self.trace.holding(resource, demand.weight, Some(cx.waker()));
+        self.trace
+            .holding(resource, demand.weight, Some(cx.waker()));
         Poll::Ready(Ok(()))
     }
 
@@ -167,7 +173,12 @@ impl Job {
     }
 
     fn poll_timeout(&mut self, cx: &mut Context<'_>, limit: Nanos) -> Poll<()> {
-        let Self { shared, sleep, started_at, .. } = self;
+        let Self {
+            shared,
+            sleep,
+            started_at,
+            ..
+        } = self;
         if limit == NEVER {
             sleep.clear();
             return Poll::Pending;
@@ -222,7 +233,9 @@ impl Job {
         let report = self.ask_feedback(&outcome, &mut options.feedback);
         let (hooks, number) = (&mut options.hooks, self.attempt);
         match (&outcome, &self.shared.settings.retry) {
-            (Err(error), &Some(policy)) if policy.allows_retry_of(number) && (hooks.retry_if)(error) => {
+            (Err(error), &Some(policy))
+                if policy.allows_retry_of(number) && (hooks.retry_if)(error) =>
+            {
                 let failure = Failure {
                     outcome: Outcome::of(&outcome),
                     report: &report,
@@ -279,7 +292,8 @@ impl Job {
             Stage::New => self.shared.update(|it| it.end_bare(0, outcome)),
             Stage::RunningBare(weight) => self.shared.update(|it| it.end_bare(weight, outcome)),
             Stage::Waiting(id) | Stage::Running(id) => {
-                self.shared.update(|scheduler| scheduler.end(id, outcome, report));
+                self.shared
+                    .update(|scheduler| scheduler.end(id, outcome, report));
             }
             Stage::Finished => {}
         }

@@ -115,7 +115,8 @@ impl Limiter {
         F: FnMut(S::Item, u32) -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
-        let launcher = ItemLauncher::new(&self.0, Kind::Stream, make_attempt, Options::new(&self.0));
+        let launcher =
+            ItemLauncher::new(&self.0, Kind::Stream, make_attempt, Options::new(&self.0));
         Unordered {
             buffer: Buffered::new(Order::Completion, source, launcher),
         }

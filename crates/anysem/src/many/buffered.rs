@@ -171,7 +171,10 @@ where
         }
         if this.outputs.order == Order::Input
             && !this.outputs.has_room()
-            && driver.launcher_mut().poll_limit_change(limit, cx).is_ready()
+            && driver
+                .launcher_mut()
+                .poll_limit_change(limit, cx)
+                .is_ready()
         {
             cx.waker().wake_by_ref();
         }

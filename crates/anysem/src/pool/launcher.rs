@@ -7,12 +7,12 @@ use core::task::{Context, Poll, ready};
 
 use anysem_core::diagnostics::MapTrace;
 
+use super::Pool;
 use super::acquire::Start;
-use crate::notify::LimitWatch;
 use super::registration::Registration;
 use super::slot::PoolRef;
-use super::{Pool, };
 use crate::many::Launcher;
+use crate::notify::LimitWatch;
 use crate::shrink::is_sparse;
 
 pub(super) struct InlineLauncher<'a, F> {

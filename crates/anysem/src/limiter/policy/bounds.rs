@@ -6,11 +6,11 @@ use super::adaptive::AdaptiveLimit;
 use super::ending::{Ending, Start};
 use super::lack::Lack;
 use super::quotas::Quotas;
+use crate::Pool;
 use crate::limiter::demand::Demand;
 use crate::limiter::error::Error;
 use crate::limiter::limits::Limits;
 use crate::rate::time::Nanos;
-use crate::Pool;
 
 /// How a job counts in its bounds.
 pub(crate) struct Claim<'a> {
@@ -138,7 +138,10 @@ impl Bounds {
             let until = self.paused_until;
             return Some(Lack::Pause { until });
         }
-        let spacing = self.adaptive.as_ref().and_then(|it| it.lack(self.offered, now));
+        let spacing = self
+            .adaptive
+            .as_ref()
+            .and_then(|it| it.lack(self.offered, now));
         if spacing.is_some() {
             return spacing;
         }
@@ -155,7 +158,10 @@ impl Bounds {
     pub(crate) fn allows(&self, demand: &Demand, now: Nanos) -> bool {
         self.paused_until <= now
             && self.fits(demand.weight, self.running)
-            && self.adaptive.as_ref().is_none_or(|it| it.lack(0, now).is_none())
+            && self
+                .adaptive
+                .as_ref()
+                .is_none_or(|it| it.lack(0, now).is_none())
             && self.quotas.allow(&demand.charges, now)
     }
 

@@ -119,7 +119,8 @@ impl Quotas {
     #[inline]
     pub(super) fn is_too_costly(&self, charges: &Charges) -> bool {
         let mut periods = self.charged(charges);
-        !self.is_empty() && periods.any(|(it, cost)| u64::from(cost) > it.rules.rate().window_limit())
+        !self.is_empty()
+            && periods.any(|(it, cost)| u64::from(cost) > it.rules.rate().window_limit())
     }
 
     /// Whether `charges` can be spent now, offers aside.

@@ -81,7 +81,11 @@ impl Lane {
     /// Returns whether the job is now the first.
     #[inline]
     pub(super) fn insert(&mut self, entries: &mut Entries, id: Id, number: u64) -> bool {
-        if self.arrived.back.is_none_or(|last| entries[last].number < number) {
+        if self
+            .arrived
+            .back
+            .is_none_or(|last| entries[last].number < number)
+        {
             self.arrived.push_back(entries, id);
         } else {
             self.returned.insert(number, id);

@@ -5,8 +5,8 @@ use core::cmp::Reverse;
 
 use smallvec::SmallVec;
 
-use super::heap::Heap;
 use super::flow::Flow;
+use super::heap::Heap;
 use super::keys::Keys;
 use super::list::Entries;
 use super::shares::Shares;
@@ -164,7 +164,9 @@ impl Index {
     pub(super) fn rerank(&mut self, flow: &mut Flow, entries: &Entries, shares: &Shares) {
         let service = shares.rank(&mut flow.account);
         for lane in flow.lanes.iter_mut().filter(|it| it.listing.is_listed()) {
-            let rank = lane.first(entries).map(|(_, job)| Rank::new(entries, job, service));
+            let rank = lane
+                .first(entries)
+                .map(|(_, job)| Rank::new(entries, job, service));
             self.ready_of(lane.class).set(&mut lane.listing, rank);
         }
     }

@@ -83,7 +83,13 @@ impl Queue {
     }
 
     fn relist(&mut self, key: Id) {
-        let Self { index, keys, entries, shares, .. } = self;
+        let Self {
+            index,
+            keys,
+            entries,
+            shares,
+            ..
+        } = self;
         let is_untidy = index.relist((keys, key), entries, shares, self.now);
         if self.evicts {
             let victim = least_important(keys, key, entries);
@@ -98,7 +104,8 @@ impl Queue {
     #[inline]
     pub(crate) fn advance(&mut self, now: Nanos) {
         self.now = now;
-        if self.keys.next_sweep_at() <= now || self.index.due.first().is_some_and(|it| it.0 <= now) {
+        if self.keys.next_sweep_at() <= now || self.index.due.first().is_some_and(|it| it.0 <= now)
+        {
             self.age_keys(now);
         }
     }
@@ -129,8 +136,12 @@ impl Queue {
     #[inline]
     pub(crate) fn insert(&mut self, demand: &Demand, origin: Origin) -> Id {
         let key = self.keys.find_or_add(demand.key);
-        let flow = self.keys.find_or_add_flow(key, demand.priority, &mut self.shares);
-        let id = self.entries.insert(Entry::new(demand.clone(), key, flow, origin));
+        let flow = self
+            .keys
+            .find_or_add_flow(key, demand.priority, &mut self.shares);
+        let id = self
+            .entries
+            .insert(Entry::new(demand.clone(), key, flow, origin));
         self.keys.flows[flow].jobs.push_back(&mut self.entries, id);
         id
     }
@@ -171,7 +182,13 @@ impl Queue {
     pub(crate) fn join_lane(&mut self, id: Id) -> bool {
         let job = &mut self.entries[id];
         job.state = State::Queued;
-        let Entry { key, flow, lane, number, .. } = *job;
+        let Entry {
+            key,
+            flow,
+            lane,
+            number,
+            ..
+        } = *job;
         let leads = self.keys.flows[flow].lanes[lane].insert(&mut self.entries, id, number);
         self.in_lanes += 1;
         if leads || self.evicts {
@@ -205,7 +222,8 @@ impl Queue {
                 self.in_lanes -= 1;
             }
             State::Offered => {
-                self.shares.refund(&mut flow.account, &job.usage, &job.demand);
+                self.shares
+                    .refund(&mut flow.account, &job.usage, &job.demand);
                 own.end_offer(&job.demand);
                 self.keys.states[key].bounds.end_offer(&job.demand);
                 self.offers.remove(&mut self.entries, id);
@@ -282,7 +300,9 @@ impl Queue {
         own.start(demand, self.now);
         of_key.start(demand, self.now);
         let (account, limit) = (&mut self.keys.flows[job.flow].account, own.limit());
-        job.usage = self.shares.charge(account, demand, Measure::Slots { limit });
+        job.usage = self
+            .shares
+            .charge(account, demand, Measure::Slots { limit });
         job.state = State::Running;
         true
     }
@@ -293,7 +313,8 @@ impl Queue {
         let job = &mut self.entries[id];
         let (id, demand, used) = (job.key, &job.demand, &ending.report.used);
         let (key, flow) = (&mut self.keys.states[id], &mut self.keys.flows[job.flow]);
-        self.shares.settle(&mut flow.account, &job.usage, demand, used, own.running());
+        self.shares
+            .settle(&mut flow.account, &job.usage, demand, used, own.running());
         own.finish(demand, &job.start, ending);
         key.bounds.finish(demand, &job.start, ending);
         job.state = State::Loose;
@@ -385,7 +406,11 @@ impl Queue {
         if job.flow == other.flow {
             return job.number < other.number;
         }
-        let rank = Rank::new(entries, id, self.shares.rank(&mut self.keys.flows[job.flow].account));
+        let rank = Rank::new(
+            entries,
+            id,
+            self.shares.rank(&mut self.keys.flows[job.flow].account),
+        );
         rank < Rank::new(entries, offered, other.usage.rank)
     }
 
@@ -402,7 +427,9 @@ impl Queue {
     /// With the time at which it was made.
     #[inline]
     pub(crate) fn oldest_offer(&self) -> Option<(Id, Nanos)> {
-        self.offers.front.map(|id| (id, self.entries[id].offered_at))
+        self.offers
+            .front
+            .map(|id| (id, self.entries[id].offered_at))
     }
 
     /// The offer before that one, or the newest.
@@ -428,7 +455,9 @@ impl Queue {
     pub(crate) fn all_jobs(&self) -> Vec<Id> {
         let flows = self.keys.ids().flat_map(|key| self.keys.flows_of(key));
         let after = |&id: &Id| FlowList::after(&self.entries, id);
-        flows.flat_map(|flow| successors(flow.jobs.front, after)).collect()
+        flows
+            .flat_map(|flow| successors(flow.jobs.front, after))
+            .collect()
     }
 
     /// From now on, [`Self::call_next`] gives each job that waits.

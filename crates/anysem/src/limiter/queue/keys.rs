@@ -113,7 +113,9 @@ impl Keys {
             }
             (previous, next) = (next, self.flows[id].next);
         }
-        let id = self.flows.insert(Flow::new(priority, next, shares.open(priority)));
+        let id = self
+            .flows
+            .insert(Flow::new(priority, next, shares.open(priority)));
         *self.link(key, previous).insert(id)
     }
 

@@ -51,7 +51,11 @@ impl<const LINKS: usize> List<LINKS> {
     }
 
     #[inline]
-    fn link_after<'a>(&'a mut self, entries: &'a mut Entries, id: Option<Id>) -> &'a mut Option<Id> {
+    fn link_after<'a>(
+        &'a mut self,
+        entries: &'a mut Entries,
+        id: Option<Id>,
+    ) -> &'a mut Option<Id> {
         match id {
             Some(id) => &mut entries[id].links[LINKS].next,
             None => &mut self.front,

@@ -21,7 +21,7 @@ mod shares;
 mod slab;
 
 pub(super) use entry::{Origin, State};
-pub(super) use jobs::Queue;
 pub(super) use jobs::BATCH;
+pub(super) use jobs::Queue;
 pub(super) use shares::Measure;
 pub(super) use slab::Id;

@@ -47,7 +47,10 @@ pub(super) struct Account {
 enum Standing {
     Unknown,
     /// From when it first competes until an attempt of it ends.
-    Newcomer { share: u32, rank: f64 },
+    Newcomer {
+        share: u32,
+        rank: f64,
+    },
     Known,
 }
 
@@ -266,7 +269,10 @@ impl Shares {
         }
         let (accrued, rest) = match usage.quota {
             None => (held, LEAST_HOLD),
-            Some(quota) => (0.0, used.find(quota).unwrap_or(demand.charges.get(quota)).into()),
+            Some(quota) => (
+                0.0,
+                used.find(quota).unwrap_or(demand.charges.get(quota)).into(),
+            ),
         };
         account.service += usage.unit * rest;
         let service = usage.unit * (accrued + rest) * f64::from(demand.share);

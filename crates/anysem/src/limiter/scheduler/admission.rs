@@ -146,7 +146,9 @@ impl Scheduler {
                 self.refuse(victim, Error::QueueFull);
             }
         }
-        let gives_up_at = self.queue[id].queued_at.saturating_add(poller.queue_timeout);
+        let gives_up_at = self.queue[id]
+            .queued_at
+            .saturating_add(poller.queue_timeout);
         if gives_up_at <= self.clock.now() {
             return self.turn_away(id, Error::QueueTimedOut);
         }

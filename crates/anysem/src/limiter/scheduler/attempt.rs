@@ -120,7 +120,10 @@ impl Scheduler {
         let (now, number) = (self.clock.now(), self.totals.retries);
         let Failure { policy, hint, .. } = *failure;
         let delay = policy.delay(failure.attempt, hint, number, || duration(now))?;
-        let is_allowed = self.retry_budget.as_mut().is_none_or(|it| it.try_withdraw(now));
+        let is_allowed = self
+            .retry_budget
+            .as_mut()
+            .is_none_or(|it| it.try_withdraw(now));
         self.totals.retries_denied += u64::from(!is_allowed);
         is_allowed.then_some(delay)
     }

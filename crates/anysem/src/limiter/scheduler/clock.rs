@@ -52,7 +52,10 @@ impl Clock {
     pub(super) fn read(&mut self) -> Nanos {
         let reading = self.timer.now();
         let origin = *self.origin.get_or_insert(reading.as_secs());
-        let seconds = reading.as_secs().saturating_sub(origin).min(NEVER / SECOND - 1);
+        let seconds = reading
+            .as_secs()
+            .saturating_sub(origin)
+            .min(NEVER / SECOND - 1);
         let elapsed = seconds * SECOND + Nanos::from(reading.subsec_nanos());
         // The runtimes that share a limiter may not agree on the time, if one's clock is paused.
         (self.now, self.is_fresh) = (elapsed.max(self.now), true);

@@ -26,7 +26,8 @@ impl Scheduler {
                 return false;
             }
             self.bounds.quotas.add(quota, rate, self.totals.attempts);
-            self.bounds.recount(self.queue.claims_on(self.queue.all_jobs()));
+            self.bounds
+                .recount(self.queue.claims_on(self.queue.all_jobs()));
         }
         self.refuse_impossible();
         true
@@ -41,7 +42,11 @@ impl Scheduler {
 
     pub(crate) fn set_paused(&mut self, is_paused: bool) {
         self.is_paused = is_paused;
-        self.bounds.paused_until = if is_paused { NEVER } else { self.timed_pause_ends_at };
+        self.bounds.paused_until = if is_paused {
+            NEVER
+        } else {
+            self.timed_pause_ends_at
+        };
     }
 
     pub(crate) fn pause_for(&mut self, duration: Duration) {
@@ -66,7 +71,11 @@ impl Scheduler {
     }
 
     /// Refuses those of `jobs` that wait or back off, and that `refusal` has a reason for.
-    fn refuse_if(&mut self, jobs: alloc::vec::Vec<Id>, refusal: impl Fn(&Self, Id) -> Option<Error>) {
+    fn refuse_if(
+        &mut self,
+        jobs: alloc::vec::Vec<Id>,
+        refusal: impl Fn(&Self, Id) -> Option<Error>,
+    ) {
         for id in jobs {
             // A stand-in goes with its item, so it may be gone.
             let job = self.queue.get(id).filter(|job| !job.is_stand_in());

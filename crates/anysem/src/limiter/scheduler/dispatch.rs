@@ -52,7 +52,9 @@ impl Scheduler {
 
     #[inline]
     fn has_expired_offer(&self, now: Nanos) -> bool {
-        self.queue.oldest_offer().is_some_and(|(_, at)| now - at >= self.lateness.grace())
+        self.queue
+            .oldest_offer()
+            .is_some_and(|(_, at)| now - at >= self.lateness.grace())
     }
 
     fn pass_expired_offers(&mut self, now: Nanos) {
@@ -114,8 +116,14 @@ impl Scheduler {
         let (now, job) = (self.clock.now(), &mut self.queue[id]);
         self.watch.relieve(id);
         job.offered_at = now;
-        let measure = self.bottleneck.measure(&job.demand().charges, self.bounds.limit());
-        if job.woken_at.saturating_add(GRACES_TO_ANSWER * self.lateness.grace()) <= now {
+        let measure = self
+            .bottleneck
+            .measure(&job.demand().charges, self.bounds.limit());
+        if job
+            .woken_at
+            .saturating_add(GRACES_TO_ANSWER * self.lateness.grace())
+            <= now
+        {
             return self.set_aside(id);
         }
         if let Some(since) = overdue_since {
@@ -198,7 +206,10 @@ impl Scheduler {
             next = self.queue.offer_before(Some(other));
             let offered = self.queue[other].demand();
             let of_key = of_key.filter(|_| offered.key == demand.key);
-            let is_in_the_way = own.into_iter().chain(of_key).any(|it| it.is_eased_by(offered));
+            let is_in_the_way = own
+                .into_iter()
+                .chain(of_key)
+                .any(|it| it.is_eased_by(offered));
             if is_in_the_way && self.queue.outranks(id, other) {
                 self.withdraw(other);
             }

@@ -58,7 +58,11 @@ impl Scheduler {
             keys: self.queue.keys(),
             is_paused: self.is_paused(),
             oldest_wait: duration(oldest.map_or(0, |id| now - self.queue[id].queued_at)),
-            quotas: quotas.rates().zip(quotas.available(now)).map(quota_stats).collect(),
+            quotas: quotas
+                .rates()
+                .zip(quotas.available(now))
+                .map(quota_stats)
+                .collect(),
             totals: self.totals,
         }
     }
@@ -113,8 +117,17 @@ impl Scheduler {
         // A light job is also held back by what the next job lacks.
         let next = self.stall.lacks_tokens.iter().copied();
         let mut lacks = next.chain(self.bounds.lack(demand, now)).peekable();
-        let is_only_tokens = |lack| matches!(lack, Lack::Tokens { has_slots: true, .. });
-        let is_held_by_quota = !self.stall.lacks_slots && lacks.peek().is_some() && lacks.all(is_only_tokens);
+        let is_only_tokens = |lack| {
+            matches!(
+                lack,
+                Lack::Tokens {
+                    has_slots: true,
+                    ..
+                }
+            )
+        };
+        let is_held_by_quota =
+            !self.stall.lacks_slots && lacks.peek().is_some() && lacks.all(is_only_tokens);
         !self.is_paused() && (is_held_by_key || is_held_by_quota)
     }
 }

@@ -174,7 +174,12 @@ impl Scheduler {
         }
         self.bottleneck.record(time, self.queue.typical_hold());
         for lack in &self.stall.lacks_tokens {
-            if let Lack::Tokens { period, has_slots: true, .. } = *lack {
+            if let Lack::Tokens {
+                period,
+                has_slots: true,
+                ..
+            } = *lack
+            {
                 let unused = 1.0 - self.bounds.load() as f64 / self.bounds.limit() as f64;
                 let rate = self.bounds.quotas.rates().nth(period);
                 rate.inspect(|rate| self.bottleneck.blame(*rate, time as f64 * unused));

@@ -91,7 +91,12 @@ impl Scheduler {
         // The job that was polled last is the likeliest to be polled again.
         let newest = self.queue.newest_first().take(WATCHER_SEARCH);
         let oldest = self.queue.waiting().take(WATCHER_SEARCH);
-        let Some(id) = poller.into_iter().chain(newest).chain(oldest).find(can_watch) else {
+        let Some(id) = poller
+            .into_iter()
+            .chain(newest)
+            .chain(oldest)
+            .find(can_watch)
+        else {
             return;
         };
         self.watch.watcher = Some((id, self.queue[id].check_at));

@@ -83,7 +83,9 @@ where
     fn poll_limit_change(&mut self, seen: usize, cx: &mut Context<'_>) -> Poll<()> {
         match &mut self.caller {
             Caller::Map { .. } => Poll::Pending,
-            Caller::Stream { limit_watch, .. } => { limit_watch.poll_change(seen, || self.pool.clone().limit_change(seen), cx) },
+            Caller::Stream { limit_watch, .. } => {
+                limit_watch.poll_change(seen, || self.pool.clone().limit_change(seen), cx)
+            }
         }
     }
 

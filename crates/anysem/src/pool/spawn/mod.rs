@@ -11,8 +11,8 @@ use core::task::{Context, Poll};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
+use super::Pool;
 use super::slot::PoolRef;
-use super::{Pool, };
 use crate::Spawn;
 use crate::many::{Buffered, Collect, Order};
 use launcher::SpawnLauncher;

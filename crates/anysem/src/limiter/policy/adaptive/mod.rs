@@ -32,11 +32,11 @@ use sample::Sample;
 
 use super::ending::{Ending, Start};
 use super::lack::Lack;
-use crate::rate::time::{NEVER, Nanos};
 use crate::limiter::demand::Demand;
 use crate::limiter::error::Error;
 use crate::limiter::feedback::Load;
 use crate::limiter::stats::Outcome;
+use crate::rate::time::{NEVER, Nanos};
 
 /// Finds the limit that keeps a server busy without queueing inside it.
 #[derive(Clone, Debug, Default)]
@@ -103,7 +103,11 @@ impl AdaptiveLimit {
 
     /// Whether the spacing of starts holds a job back, while `offered` slots are on offer.
     pub(super) fn lack(&self, offered: usize, now: Nanos) -> Option<Lack> {
-        let until = if offered > 0 { NEVER } else { self.last_start + self.spacing };
+        let until = if offered > 0 {
+            NEVER
+        } else {
+            self.last_start + self.spacing
+        };
         (self.spacing > 0 && until > now).then_some(Lack::Pause { until })
     }
 
@@ -112,7 +116,13 @@ impl AdaptiveLimit {
     }
 
     /// Takes note of an attempt that ends while `load` slots are taken, and returns the limit.
-    pub(super) fn learn(&mut self, demand: &Demand, start: &Start, ending: &Ending<'_>, load: usize) -> usize {
+    pub(super) fn learn(
+        &mut self,
+        demand: &Demand,
+        start: &Start,
+        ending: &Ending<'_>,
+        load: usize,
+    ) -> usize {
         let overloaded = match (ending.report.load, ending.outcome) {
             (Some(Load::Overloaded), _) | (None, Outcome::Error(Error::TimedOut)) => true,
             (None, Outcome::Succeeded) => false,

@@ -1,7 +1,7 @@
 //! The response to timeouts and `Feedback::overloaded`.
 
-use super::sample::Sample;
 use super::round::Round;
+use super::sample::Sample;
 
 /// After an overload the limit gains one slot for this many successes, so a server that refuses
 /// whatever is beyond its capacity refuses about one call in so many.

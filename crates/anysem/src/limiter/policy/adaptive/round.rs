@@ -1,7 +1,7 @@
 //! The successful attempts that judge one value of the limit.
 
-use super::sample::Sample;
 use super::latency::{Latency, sqrt};
+use super::sample::Sample;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Round {
