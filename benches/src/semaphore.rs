@@ -3,6 +3,7 @@
 use std::hint::black_box;
 use std::pin::pin;
 use std::sync::Barrier;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
@@ -116,6 +117,7 @@ pub(crate) fn run(track: &mut Track) -> Vec<Outcome> {
     }
     let outcomes = track.take_outcomes();
     tabulate(&outcomes).print();
+    shares(track);
     outcomes
 }
 
@@ -166,6 +168,54 @@ fn two_threads<S: Contender>(operations: usize) -> Duration {
         let other = scope.spawn(half);
         half().max(other.join().unwrap())
     })
+}
+
+/// Shows whether either of two threads with ample permits is starved.
+fn shares(track: &mut Track) {
+    if !track.starts(&format!("{PREFIX}Two threads' shares")) {
+        return;
+    }
+    // Long enough that one thread's late start does not count.
+    let operations = track.scaled(2_000_000);
+    let mut table = Table::new(
+        "docs/benchmarks.md: Two threads' shares",
+        ["", "Median", "Least"],
+    );
+    let rows = each_contender!(|S| {
+        let rounds = (0..track.rounds(15)).map(|_| smaller_share::<S>(operations));
+        (S::NAME, rounds.collect::<Vec<_>>())
+    }; anysem::Semaphore, tokio::sync::Semaphore, futures_intrusive::sync::Semaphore);
+    for (name, mut shares) in rows {
+        shares.sort();
+        table.row(
+            name,
+            [shares[shares.len() / 2], shares[0]].map(|it| format!("{it}%")),
+        );
+    }
+    table.print();
+}
+
+/// The slower thread's percentage of all acquires, until the faster one has made `operations`.
+fn smaller_share<S: Contender>(operations: usize) -> usize {
+    let semaphore = S::leaked(32);
+    let (start, is_over) = (Barrier::new(2), AtomicBool::new(false));
+    let count = || {
+        start.wait();
+        let mut made = 0;
+        smol::future::block_on(async {
+            while made < operations && !is_over.load(Relaxed) {
+                drop(black_box(semaphore).take().await);
+                made += 1;
+            }
+        });
+        is_over.store(true, Relaxed);
+        made
+    };
+    let fewer = thread::scope(|scope| {
+        let other = scope.spawn(count);
+        count().min(other.join().unwrap())
+    });
+    100 * fewer / (fewer + operations)
 }
 
 /// One operation is a release, the head's poll, and its return to the back of the queue.

@@ -10,6 +10,9 @@ use super::{Engine, State, Waiter, WakeHandle};
 use crate::sync::in_critical_section;
 use crate::unwind::on_unwind;
 
+/// An interrupt that made a compare-and-swap fail has finished, so there is nobody to wait for.
+pub(super) const SPINS_AFTER_COLLISION: u32 = 0;
+
 /// Nobody finds the list held, so nothing is ever posted.
 pub(super) struct Inbox;
 

@@ -57,13 +57,13 @@ cfg_engine! {
         #[cfg(feature = "std")]
         mod park;
 
-        use masked::Inbox;
+        use masked::{Inbox, SPINS_AFTER_COLLISION};
     }
     threads {
         mod park;
         mod threads;
 
-        use threads::Inbox;
+        use threads::{Inbox, SPINS_AFTER_COLLISION};
     }
 }
 

@@ -14,6 +14,8 @@ pub(super) const QUEUED: isize = 2;
 /// Two more flags, `OWNED` and `HAS_PENDING`, belong to `threads/`.
 const FLAG_BITS: u32 = 4;
 const ONE: isize = 1 << FLAG_BITS;
+/// The sign of the count.
+const IN_DEBT: isize = isize::MIN;
 
 /// The word less its flags, its sign, and one bit that shows an overflow before it wraps.
 pub(crate) const MAX_PERMITS: usize = usize::MAX >> (FLAG_BITS + 2);
@@ -76,7 +78,9 @@ impl Word {
     /// The word after a newcomer has taken `weight` permits, if it may.
     #[inline]
     fn taken(self, weight: usize) -> Option<Self> {
-        (!self.has(CLOSED | QUEUED) && self.covers(weight)).then(|| self.plus(-(weight as isize)))
+        // One test for all three, since it lies between every acquire's load and its swap.
+        let rest = self.plus(-(weight as isize));
+        (!rest.has(IN_DEBT | CLOSED | QUEUED)).then_some(rest)
     }
 
     #[inline]
@@ -127,6 +131,8 @@ impl AtomicWord {
             if swap.is_ok() {
                 return Ok(word);
             }
+            // Lets the winner get ahead. Inline, since a call would slow the first try too.
+            (0..super::SPINS_AFTER_COLLISION).for_each(|_| core::hint::spin_loop());
         }
     }
 

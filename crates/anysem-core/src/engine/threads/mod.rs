@@ -20,6 +20,9 @@ use inbox::{Node, NodeStack, UpdateRequest};
 const OWNED: isize = 4;
 const HAS_PENDING: isize = 8;
 
+/// The pause after a failed compare-and-swap. See `back_off` for why.
+pub(super) const SPINS_AFTER_COLLISION: u32 = 16;
+
 impl Engine {
     /// Queues `waiter`, unless it need not wait: then returns the outcome to settle it with.
     ///
