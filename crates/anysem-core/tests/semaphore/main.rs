@@ -26,3 +26,8 @@ mod tokio_lock_parity;
 #[cfg(feature = "std")]
 mod tokio_parity;
 mod wakers;
+
+/// A number of rounds or waiters: `full`, or `under_miri` there, which is far slower.
+const fn sized<T: Copy>(full: T, under_miri: T) -> T {
+    if cfg!(miri) { under_miri } else { full }
+}

@@ -51,10 +51,11 @@ fn debug_does_not_wait() {
 #[cfg(feature = "std")]
 #[test]
 fn threads_and_tasks_exclude_each_other() {
+    const ROUNDS: usize = crate::sized(1_000, 10);
     let mutex = Mutex::new(0);
     std::thread::scope(|scope| {
-        scope.spawn(|| (0..1_000).for_each(|_| *mutex.blocking_lock() += 1));
-        (0..1_000).for_each(|_| *futures_executor::block_on(mutex.lock()) += 1);
+        scope.spawn(|| (0..ROUNDS).for_each(|_| *mutex.blocking_lock() += 1));
+        (0..ROUNDS).for_each(|_| *futures_executor::block_on(mutex.lock()) += 1);
     });
-    assert_eq!(mutex.into_inner(), 2_000);
+    assert_eq!(mutex.into_inner(), 2 * ROUNDS);
 }

@@ -205,7 +205,7 @@ impl History<'_> {
 
 #[test]
 fn random_histories_match_a_plain_semaphore() {
-    for seed in 0..400 {
+    for seed in 0..crate::sized(400, 4) {
         // The test harness shows this only for a failure.
         println!("seed {seed}");
         let mut random = Rng::with_seed(seed);
@@ -226,7 +226,7 @@ fn random_histories_match_a_plain_semaphore() {
             tasks: Vec::new(),
             held: Vec::new(),
         };
-        for _ in 0..500 {
+        for _ in 0..crate::sized(500, 100) {
             history.step(&mut random, &priorities, max_weight);
             history.compare();
         }

@@ -190,11 +190,12 @@ fn debug_shows_who_holds_and_who_waits() {
 #[cfg(feature = "std")]
 #[test]
 fn readers_never_see_half_a_write() {
+    const ROUNDS: usize = crate::sized(300, 5);
     let lock = RwLock::new((0, 0));
     std::thread::scope(|scope| {
         for _ in 0..2 {
             scope.spawn(|| {
-                for _ in 0..300 {
+                for _ in 0..ROUNDS {
                     let mut pair = lock.blocking_write();
                     pair.0 += 1;
                     std::hint::black_box(&mut *pair).1 += 1;
@@ -207,5 +208,5 @@ fn readers_never_see_half_a_write() {
             });
         }
     });
-    assert_eq!(lock.into_inner(), (600, 600));
+    assert_eq!(lock.into_inner(), (2 * ROUNDS, 2 * ROUNDS));
 }

@@ -100,7 +100,7 @@ impl<'a> History<'a> {
 #[test]
 fn random_histories_match_a_plain_lock() {
     let mut longest_run = 0;
-    for seed in 0..300 {
+    for seed in 0..crate::sized(300, 4) {
         println!("seed {seed}");
         let mut random = Rng::with_seed(seed);
         let max_readers = [1, 2, 3, 5, 70, 1000][random.usize(..6)];
@@ -116,7 +116,7 @@ fn random_histories_match_a_plain_lock() {
         let mut numbers = 0..;
         for _ in 0..4 {
             // A writer, a crowd behind it, and then departures until nobody is left.
-            for place in 0..random.usize(1..120) {
+            for place in 0..random.usize(1..crate::sized(120, 12)) {
                 let writes = place == 0 || random.u32(..write_every) == 0;
                 history.arrive(numbers.next().unwrap(), writes, &mut random);
             }
@@ -131,5 +131,8 @@ fn random_histories_match_a_plain_lock() {
             assert!(lock.try_write().is_ok());
         }
     }
-    assert!(longest_run > 100, "no release let in a long run of readers");
+    assert!(
+        longest_run > crate::sized(100, 1),
+        "no release let in a long run of readers"
+    );
 }

@@ -9,8 +9,8 @@ use crate::task::poll_with;
 
 #[test]
 fn a_million_waiters_of_mixed_priority_cancel_in_random_order() {
-    const WAITERS: usize = 1_000_000;
-    const SURVIVORS: usize = 10_000;
+    const WAITERS: usize = crate::sized(1_000_000, 100);
+    const SURVIVORS: usize = crate::sized(10_000, 20);
     let mut random = fastrand::Rng::with_seed(1);
     let semaphore = Semaphore::new(0);
     let mut waiters: Vec<_> = (0..WAITERS)

@@ -45,6 +45,7 @@ fn call_everything_then_resume() -> bool {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "Miri has no signals")]
 fn nobody_waits_for_a_thread_stopped_in_a_call() {
     // SAFETY: the handler only uses atomics and yields.
     unsafe {

@@ -1,5 +1,5 @@
-//! Real threads acquire, cancel and change wakers at random. Made for the sanitizers: every waiter
-//! is freed the moment its future ends, and the mutex guards a plain value.
+//! Real threads acquire, cancel and change wakers at random. Made for the sanitizers and Miri:
+//! every waiter is freed the moment its future ends, and the locks guard a plain value.
 //!
 //! `ANYSEM_STRESS_ROUNDS` sets the rounds for each thread.
 
@@ -11,16 +11,17 @@ use std::thread;
 use anysem_core::{BargingSemaphore, Mutex, Semaphore};
 use fastrand::Rng;
 
+use crate::sized;
 use crate::task::Task;
 
 fn on_threads(round: impl Fn(&mut Rng) + Sync) {
-    let rounds = std::env::var("ANYSEM_STRESS_ROUNDS").map_or(5_000, |rounds| {
+    let rounds = std::env::var("ANYSEM_STRESS_ROUNDS").map_or(sized(5_000, 12), |rounds| {
         rounds
             .parse()
             .expect("ANYSEM_STRESS_ROUNDS is not a number")
     });
     thread::scope(|scope| {
-        for seed in 0..4 {
+        for seed in 0..sized(4, 3) {
             let (mut random, round) = (Rng::with_seed(seed), &round);
             scope.spawn(move || (0..rounds).for_each(|_| round(&mut random)));
         }
@@ -108,4 +109,52 @@ fn a_barging_limit_holds_and_every_permit_comes_back() {
     assert_eq!(semaphore.queued(), 0);
     assert!(semaphore.try_acquire_many(LIMIT).is_ok());
     assert_eq!(semaphore.available_permits(), LIMIT as usize);
+}
+
+#[cfg(feature = "std")]
+#[test]
+fn a_mix_of_every_kind_of_wait_leaves_everything_free() {
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use anysem_core::{PollSemaphore, RwLock, RwLockWriteGuard};
+
+    let (semaphore, barging) = (Arc::new(Semaphore::new(1)), BargingSemaphore::new(1, 1));
+    let (lock, writes) = (Arc::new(RwLock::new(0)), AtomicUsize::new(0));
+    let write = |value: &mut usize| {
+        *value += 1;
+        writes.fetch_add(1, Relaxed);
+    };
+    // Every guard is held over a yield, so that the others have to wait.
+    fn hold<T>(guard: T) {
+        thread::yield_now();
+        drop(guard);
+    }
+    on_threads(|random| match random.u8(..9) {
+        0 => hold(wait_or_cancel(
+            semaphore.request(1).priority(1).acquire(),
+            random,
+        )),
+        1 => hold(semaphore.clone().blocking_acquire_owned()),
+        2 => hold(semaphore.blocking_acquire_timeout(Duration::from_micros(1))),
+        3 => {
+            let mut polled = PollSemaphore::new(semaphore.clone());
+            hold(wait_or_cancel(
+                poll_fn(|cx| polled.poll_acquire(cx)),
+                random,
+            ));
+        }
+        4 | 5 => hold(wait_or_cancel(barging.acquire(), random)),
+        6 => hold(wait_or_cancel(lock.clone().read_owned(), random).map(|it| (*it, it))),
+        7 => hold(wait_or_cancel(lock.write(), random).map(|mut guard| {
+            write(&mut guard);
+            guard.downgrade()
+        })),
+        _ => hold(RwLockWriteGuard::map(lock.blocking_write(), |value| {
+            write(value);
+            value
+        })),
+    });
+    assert!(semaphore.try_acquire().is_ok() && barging.try_acquire().is_ok());
+    assert_eq!(*lock.try_write().unwrap(), writes.into_inner());
 }

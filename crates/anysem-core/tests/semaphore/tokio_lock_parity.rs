@@ -160,7 +160,7 @@ fn every_item_of_the_rwlock_does_the_same() {
 
 #[test]
 fn random_histories_let_the_same_readers_and_writers_in() {
-    for seed in 0..200 {
+    for seed in 0..crate::sized(200, 1) {
         assert_eq!(ours::history(seed), theirs::history(seed), "seed {seed}");
     }
 }

@@ -101,7 +101,7 @@ fn every_item_behaves_the_same() {
 
 #[test]
 fn random_histories_look_the_same() {
-    for seed in 0..300 {
+    for seed in 0..crate::sized(300, 1) {
         assert_eq!(
             ours::random_history(seed),
             theirs::random_history(seed),

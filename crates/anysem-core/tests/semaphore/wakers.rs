@@ -125,15 +125,16 @@ fn a_panicking_wake_strands_nobody() {
 #[cfg(feature = "std")]
 #[test]
 fn many_panicking_wakes_are_one_panic() {
+    const WAITERS: usize = crate::sized(1_000, 10);
     let semaphore = Semaphore::new(0);
     let waker = waker_fn(|| std::panic::resume_unwind(Box::new("bad waker")));
-    let waiters: Vec<_> = (0..1_000)
+    let waiters: Vec<_> = (0..WAITERS)
         .map(|_| Task::waiting_with(semaphore.acquire(), &waker))
         .collect();
-    assert_panics("bad waker", || semaphore.add_permits(1_000));
+    assert_panics("bad waker", || semaphore.add_permits(WAITERS));
     assert_eq!(semaphore.queued(), 0);
     drop(waiters);
-    assert_eq!(semaphore.available_permits(), 1_000);
+    assert_eq!(semaphore.available_permits(), WAITERS);
 }
 
 #[test]

@@ -29,7 +29,7 @@ assert_not_impl_any!(BargingAcquire<'_>: Unpin);
 assert_not_impl_any!(BargingAcquireOwned: Unpin);
 
 /// More than any bound in these tests.
-const ENDLESS: usize = 40_000;
+const ENDLESS: usize = crate::sized(40_000, 200);
 
 /// How many arrivals in a row get a permit, each giving it straight back.
 fn overtakes_left(semaphore: &BargingSemaphore) -> usize {
@@ -100,6 +100,7 @@ fn a_waiter_that_is_never_polled_holds_up_only_its_own_permits() {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "it counts to 32,767")]
 fn a_bound_too_large_for_the_word_is_still_a_bound() {
     let semaphore = BargingSemaphore::new(1, usize::MAX);
     let _head = Task::waiting(semaphore.acquire_many(2));

@@ -222,7 +222,7 @@ impl History<'_> {
 
 #[test]
 fn random_histories_match_a_plain_barging_semaphore() {
-    for seed in 0..400 {
+    for seed in 0..crate::sized(400, 4) {
         // The test harness shows this only for a failure.
         println!("seed {seed}");
         let mut random = Rng::with_seed(seed);
@@ -238,7 +238,7 @@ fn random_histories_match_a_plain_barging_semaphore() {
             waiters: Vec::new(),
             held: Vec::new(),
         };
-        for _ in 0..500 {
+        for _ in 0..crate::sized(500, 100) {
             history.step(&mut random, max_weight);
             history.compare();
         }
