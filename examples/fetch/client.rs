@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::client::conn::http2::{self, SendRequest};
-use hyper::header::RETRY_AFTER;
 use hyper::{Request, StatusCode};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpStream;
@@ -54,11 +53,10 @@ impl Client {
         if head.status.is_success() {
             return Ok(String::from_utf8_lossy(&body).into_owned());
         }
-        let seconds =
-            (head.headers.get(RETRY_AFTER)).and_then(|value| value.to_str().ok()?.parse().ok());
+
         Err(FetchError::Status {
             status: head.status,
-            retry_after: seconds.map(Duration::from_secs),
+            retry_after: anysem::retry_after(&head.headers),
         })
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use hyper::{Response, StatusCode, Uri};
+use hyper::Uri;
 use hyper_util::client::legacy::{Client, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
 
@@ -32,22 +32,13 @@ impl Api {
     pub(crate) async fn complete(&self, prompt: u32) -> Result<u32, ApiError> {
         let url: Uri = format!("http://{}/{prompt}", self.address).parse()?;
         let response = self.client.get(url).await?;
-        if response.status() == StatusCode::TOO_MANY_REQUESTS {
-            let seconds = number_in(&response, "retry-after")?;
-            return Err(ApiError::Banned(Duration::from_secs(seconds.into())));
+        if let Some(wait) = anysem::retry_after(response.headers()) {
+            return Err(ApiError::Banned(wait));
         }
-        number_in(&response, "tokens-used")
+        let failed = || ApiError::Other(response.status().to_string().into());
+        let tokens = response.headers().get("tokens-used").ok_or_else(failed)?;
+        Ok(tokens.to_str()?.parse()?)
     }
-}
-
-fn number_in<B>(response: &Response<B>, header: &str) -> Result<u32, ApiError> {
-    let missing = || ApiError::Other(format!("the reply has no {header}").into());
-    Ok(response
-        .headers()
-        .get(header)
-        .ok_or_else(missing)?
-        .to_str()?
-        .parse()?)
 }
 
 impl ApiError {

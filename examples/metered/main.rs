@@ -1,80 +1,90 @@
-//! A client of an API that meters requests and tokens, with feedback and without.
+//! A client of an API that meters requests and tokens: with feedback and without, and then through
+//! an outage, with a breaker and without.
 //!
 //! `cargo run --example metered`
 
 mod api;
+mod client;
 mod server;
 
 use std::time::Duration;
 
-use anysem::{Error, Limiter, Rate, Retry};
-use anysem_tokio::Tokio;
-use futures_util::future::try_join_all;
+use anysem::Breaker;
+use anysem::limiter::Builder;
+use tokio::time::{sleep, timeout};
 
-use api::{Api, ApiError};
+use api::Api;
 use server::{REQUESTS, Server, TOKENS, Usage};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 const LASTS: Duration = Duration::from_secs(6);
-/// Four times what a reply costs on average.
-const ESTIMATE: u32 = 1_000;
-
-async fn client(api: &Api, gives_feedback: bool) -> Result<Vec<u32>, Error<ApiError>> {
-    // A little over the server's second, because requests take unequal times to get there.
-    let period = Duration::from_millis(1050);
-    let limiter = &Limiter::builder(Tokio)
-        .limit(8)
-        .quota("requests", Rate::per(REQUESTS, period))
-        .quota("tokens", Rate::per(TOKENS, period).unpaced())
-        .retry(Retry::new())
-        .build();
-    let calls = (0..2_000).map(|prompt| {
-        (limiter.run(move |_| api.complete(prompt)))
-            .charge("tokens", ESTIMATE)
-            .retry_after(|error| error.job()?.retry_after())
-            .feedback(move |outcome, feedback| match outcome {
-                Ok(tokens) if gives_feedback => feedback.used("tokens", *tokens),
-                Err(Error::Job(ApiError::Banned(wait))) if gives_feedback => {
-                    feedback.used("tokens", 0);
-                    limiter.pause_for(*wait);
-                }
-                _ => {}
-            })
-    });
-    try_join_all(calls).await
-}
-
-/// Runs the client against a server of its own. It has more prompts than the time allows.
-async fn measure(gives_feedback: bool) -> Result<Usage, BoxError> {
-    let server = Server::start().await?;
-    let api = Api::new(server.address);
-    if let Ok(ended) = tokio::time::timeout(LASTS, client(&api, gives_feedback)).await {
-        ended?;
-    }
-    Ok(server.usage())
-}
+const OUTAGE: Duration = Duration::from_secs(3);
+const BATCH: u32 = 600;
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     println!("The server allows {REQUESTS} requests and {TOKENS} tokens in any second.");
-    println!("It also bans the client for a second, once. The client runs for {LASTS:?}.\n");
+    println!("It also bans the client for a second, once.");
+    compare_feedback().await?;
+    compare_breakers().await
+}
+
+async fn compare_feedback() -> Result<(), BoxError> {
+    println!("\nThe client runs for {LASTS:?}, and has more prompts than that time allows.");
+    let measure = async |gives_feedback| {
+        let server = Server::start().await?;
+        let (limiter, api) = (client::settings().build(), Api::new(server.address));
+        let _ = timeout(
+            LASTS,
+            client::send(&limiter, &api, u32::MAX, gives_feedback),
+        )
+        .await;
+        Ok::<_, BoxError>(server.usage())
+    };
     let (without, with) = tokio::try_join!(measure(false), measure(true))?;
 
     println!("                  replies  token quota used outside bans  429s");
     for (title, usage) in [("Without feedback", without), ("With feedback", with)] {
-        let (replies, percent) = (usage.replies, 100.0 * usage.part_of_quota);
-        println!(
-            "{title:<16}{replies:>9}{percent:>30.0}%{:>6}",
-            usage.refusals
-        );
+        let Usage {
+            replies, refusals, ..
+        } = usage;
+        let percent = 100.0 * usage.part_of_quota;
+        println!("{title:<16}{replies:>9}{percent:>30.0}%{refusals:>6}");
     }
+    require(
+        with.part_of_quota >= 2.0 * without.part_of_quota,
+        "feedback did not double the use of the quota",
+    )?;
+    require(
+        (1..without.refusals).contains(&with.refusals),
+        "feedback did not hold requests back during the ban",
+    )
+}
 
-    if with.part_of_quota < 2.0 * without.part_of_quota {
-        return Err("feedback did not double the use of the quota".into());
+async fn compare_breakers() -> Result<(), BoxError> {
+    println!("\nThe server goes down for {OUTAGE:?} during a batch of {BATCH} prompts.");
+    let measure = async |settings: Builder| {
+        let server = Server::start().await?;
+        let (limiter, api) = (settings.build(), Api::new(server.address));
+        let outage = async {
+            sleep(Duration::from_millis(200)).await;
+            server.go_down_for(OUTAGE);
+        };
+        let (lost, ()) = tokio::join!(client::send(&limiter, &api, BATCH, true), outage);
+        Ok::<_, BoxError>((lost, server.usage().failures))
+    };
+    let holding = client::settings().breaker(Breaker::hold(Duration::from_secs(600)));
+    let (without, with) = tokio::try_join!(measure(client::settings()), measure(holding))?;
+
+    println!("                   prompts lost  503s");
+    for (title, (lost, failures)) in [("Without a breaker", without), ("With a breaker", with)] {
+        println!("{title:<17}{lost:>14}{failures:>6}");
     }
-    if with.refusals == 0 || with.refusals >= without.refusals {
-        return Err("feedback did not hold requests back during the ban".into());
-    }
-    Ok(())
+    require(without.0 > 0, "the outage was too short to lose anything")?;
+    require(with.0 == 0, "the breaker lost a prompt")
+}
+
+fn require(holds: bool, otherwise: &str) -> Result<(), BoxError> {
+    if holds { Ok(()) } else { Err(otherwise.into()) }
 }

@@ -30,18 +30,21 @@ pub(crate) struct Server {
 pub(crate) struct Usage {
     pub(crate) replies: u32,
     pub(crate) refusals: u32,
+    pub(crate) failures: u32,
     /// Of the tokens that were allowed in the time outside bans.
     pub(crate) part_of_quota: f64,
 }
 
 struct Meter {
     began: Instant,
+    down_until: Instant,
     /// The requests of the last second, with their tokens.
     log: VecDeque<(Instant, u32)>,
     banned_until: Instant,
     bans: u32,
     replies: u32,
     refusals: u32,
+    failures: u32,
     tokens: u32,
 }
 
@@ -55,6 +58,11 @@ impl Server {
         Ok(Self { address, meter })
     }
 
+    /// It answers 503 for that long.
+    pub(crate) fn go_down_for(&self, outage: Duration) {
+        self.meter.lock().unwrap().down_until = Instant::now() + outage;
+    }
+
     pub(crate) fn usage(&self) -> Usage {
         let meter = self.meter.lock().unwrap();
         // The rest of a ban that is still in force has not been lost yet.
@@ -62,6 +70,7 @@ impl Server {
         Usage {
             replies: meter.replies,
             refusals: meter.refusals,
+            failures: meter.failures,
             part_of_quota: f64::from(meter.tokens) / f64::from(TOKENS) / open.as_secs_f64(),
         }
     }
@@ -69,6 +78,10 @@ impl Server {
 
 async fn complete(State(meter): State<Arc<Mutex<Meter>>>, Path(prompt): Path<u64>) -> Response {
     let tokens = fastrand::Rng::with_seed(prompt).u32(100..=400);
+    if Instant::now() < meter.lock().unwrap().down_until {
+        meter.lock().unwrap().failures += 1;
+        return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    }
     let admitted = meter.lock().unwrap().admit(tokens, Instant::now());
     if let Err(wait) = admitted {
         let seconds = wait.as_secs_f64().ceil().to_string();
@@ -82,11 +95,13 @@ impl Meter {
     fn new(now: Instant) -> Self {
         Self {
             began: now,
+            down_until: now,
             log: VecDeque::new(),
             banned_until: now,
             bans: 0,
             replies: 0,
             refusals: 0,
+            failures: 0,
             tokens: 0,
         }
     }

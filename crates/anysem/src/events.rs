@@ -24,6 +24,10 @@ cfg_arc! {
         event!(?reason, attempt, "refused");
     }
 
+    pub(crate) fn breaker_changed(is_open: bool) {
+        event!(is_open, "breaker changed");
+    }
+
     pub(crate) fn limit_changed(from: usize, to: usize) {
         event!(from, to, "limit changed");
     }

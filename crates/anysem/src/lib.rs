@@ -94,6 +94,8 @@ pub use keyed::{KeyedPool, KeyedSlot};
 #[doc(inline)]
 pub use pool::{Pool, Slot};
 pub use rate::{Rate, RateLimiter, TooCostly};
+#[cfg(feature = "http")]
+pub use retry::retry_after;
 pub use retry::{Retry, Retrying, retry};
 pub use runtime::{Spawn, Timer};
 pub use timeout::{TimedOut, Timeout, timeout};
@@ -117,7 +119,7 @@ cfg_arc! {
     pub use any_timer::{AnySleep, AnyTimer};
     pub use batches::{Batches, batches};
     #[doc(inline)]
-    pub use limiter::{Error, Limiter};
+    pub use limiter::{Breaker, Error, Limiter};
     #[doc(inline)]
     pub use pool::SharedPool;
     pub use serial_queue::{Enqueued, SerialQueue};

@@ -4,6 +4,8 @@ use alloc::sync::Arc;
 use core::ops::RangeInclusive;
 use core::time::Duration;
 
+use super::breaker::Breaker;
+use super::deadlines::TimeLimits;
 use super::demand::QuotaId;
 use super::handle::Limiter;
 use super::scheduler::Config;
@@ -22,7 +24,7 @@ impl Limiter {
             timer: AnyTimer::new(timer),
             rate: None,
             config: Config::default(),
-            settings: Settings::default(),
+            time_limits: TimeLimits::NONE,
         }
     }
 }
@@ -70,7 +72,7 @@ pub struct Builder {
     /// What `rate` last set, which a second call replaces.
     rate: Option<Rate>,
     config: Config,
-    settings: Settings,
+    time_limits: TimeLimits,
 }
 
 impl Builder {
@@ -82,7 +84,7 @@ impl Builder {
     #[track_caller]
     pub fn limit(mut self, slots: usize) -> Self {
         check_limit(slots);
-        (self.config.limits.limit, self.config.adaptive) = (Some(slots), None);
+        (self.config.limits.limit, self.config.limits.adaptive) = (Some(slots), None);
         self
     }
 
@@ -108,7 +110,7 @@ impl Builder {
             "the range of an adaptive limit must not start at 0"
         );
         check_limit(max);
-        self.config.adaptive = Some(min..=max);
+        self.config.limits.adaptive = Some(min..=max);
         self
     }
 
@@ -181,27 +183,67 @@ impl Builder {
 
     /// Refuses a job that has waited this long in the queue, a pause included. Each retry has this
     /// long again, from the end of its back-off.
+    ///
+    /// If a rate or a timed pause makes it certain that the job cannot start in time, it is refused at
+    /// once. The items of maps and streams are not, so that one pause does not end them all.
     pub fn queue_timeout(mut self, limit: Duration) -> Self {
-        self.settings.time_limits.queue = nanos(limit);
+        self.time_limits.queue = nanos(limit);
         self
     }
 
     /// Drops an attempt that has run this long, and frees its slots. Time in the queue does not
     /// count.
     pub fn attempt_timeout(mut self, limit: Duration) -> Self {
-        self.settings.time_limits.attempt = nanos(limit);
+        self.time_limits.attempt = nanos(limit);
+        self
+    }
+
+    /// Bounds each job as a whole from its first poll: its waits, its attempts and its back-offs.
+    ///
+    /// An attempt that it cuts short ends with [`Error::TimedOut`](super::Error::TimedOut), and gets
+    /// its feedback. If a back-off, a rate or a pause leaves no time for a retry, the job ends at once
+    /// with its last error. A job that is still queued ends with
+    /// [`Error::QueueTimedOut`](super::Error::QueueTimedOut).
+    ///
+    /// # Examples
+    ///
+    /// Give up within ten seconds, and say why:
+    ///
+    /// ```
+    /// use anysem::{Error, Limiter, Retry};
+    /// use anysem_tokio::Tokio;
+    /// use std::time::Duration;
+    ///
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let api = Limiter::builder(Tokio)
+    ///         .retry(Retry::new().retries(100))
+    ///         .deadline(Duration::from_secs(10))
+    ///         .build();
+    ///     assert_eq!(api.run(async |_| Err::<(), _>(503)).await, Err(Error::Job(503)));
+    /// }
+    /// ```
+    pub fn deadline(mut self, limit: Duration) -> Self {
+        self.time_limits.overall = nanos(limit);
+        self
+    }
+
+    /// Gives each key a circuit [`Breaker`]. Jobs without a key count as one key.
+    pub fn breaker(mut self, breaker: Breaker) -> Self {
+        self.config.limits_per_key.breaker = Some(breaker);
         self
     }
 
     /// Tries again after an attempt fails or times out. A job holds no slot while it backs off.
     pub fn retry(mut self, policy: Retry) -> Self {
-        self.settings.retry = Some(policy);
+        self.config.retry = Some(policy);
         self
     }
 
-    /// Keeps retries from multiplying the load on a server that is down. In any ten seconds they may
-    /// add `share` to the first attempts, plus ten retries for thin traffic. Past that, a failed job
-    /// returns its own error at once.
+    /// Keeps retries from multiplying the load on a server that is down. In any ten seconds those
+    /// of a key may add `share` to its first attempts, plus ten retries for thin traffic. Past that, a
+    /// failed job returns its own error at once. A retry after a wait that the server named, or during
+    /// a timed pause, spends nothing.
     ///
     /// # Panics
     ///
@@ -212,17 +254,18 @@ impl Builder {
             share >= 0.0 && share.is_finite(),
             "the share of a retry budget must be a finite number of at least 0, but is {share}"
         );
-        self.config.retry_budget = Some(share);
+        self.config.limits_per_key.retry_budget = Some(share);
         self
     }
 
     /// Makes the limiter.
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn build(self) -> Limiter {
-        Limiter(Arc::new(Shared::new(
-            self.timer,
-            self.config,
-            self.settings,
-        )))
+        let settings = Settings {
+            time_limits: self.time_limits,
+            retries: self.config.retry.map(|policy| policy.max_retries()),
+            has_breaker: self.config.limits_per_key.breaker.is_some(),
+        };
+        Limiter(Arc::new(Shared::new(self.timer, self.config, settings)))
     }
 }

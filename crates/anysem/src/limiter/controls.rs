@@ -80,31 +80,32 @@ impl Limiter {
     ///
     /// # Examples
     ///
-    /// Hold back every job when the server answers one with Retry-After:
+    /// Hold back every key during maintenance:
     ///
     /// ```
-    /// use anysem::{Error, Limiter};
-    /// use anysem_tokio::Tokio;
-    /// use std::time::Duration;
-    ///
-    /// struct Banned(Duration);
-    ///
-    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// async fn main() {
-    ///     let api = Limiter::builder(Tokio).limit(5).build();
-    ///     let _ = api
-    ///         .run(|_| async { Err::<(), _>(Banned(Duration::from_secs(30))) })
-    ///         .feedback(|outcome, _| {
-    ///             if let Err(Error::Job(Banned(wait))) = outcome {
-    ///                 api.pause_for(*wait);
-    ///             }
-    ///         })
-    ///         .await;
-    ///     assert!(api.is_paused());
-    /// }
+    /// let api = anysem::Limiter::builder(anysem_tokio::Tokio).build();
+    /// api.pause_for(std::time::Duration::from_secs(30));
+    /// assert!(api.is_paused());
     /// ```
     pub fn pause_for(&self, duration: Duration) {
         self.0.update(|scheduler| scheduler.pause_for(duration));
+    }
+
+    /// Ends a [`pause_for`](Self::pause_for) now. It does not end a [`pause`](Self::pause), or the
+    /// pause of a key.
+    ///
+    /// # Examples
+    ///
+    /// Go on as soon as a ban is lifted:
+    ///
+    /// ```
+    /// let api = anysem::Limiter::builder(anysem_tokio::Tokio).build();
+    /// api.pause_for(std::time::Duration::from_secs(3600));
+    /// api.cancel_pause_for();
+    /// assert!(api.try_acquire().is_some());
+    /// ```
+    pub fn cancel_pause_for(&self) {
+        self.0.update(|scheduler| scheduler.cancel_pause_for());
     }
 
     /// Ends every job submitted so far that is not running with

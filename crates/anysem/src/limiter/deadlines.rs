@@ -1,4 +1,4 @@
-//! How long a job may wait and run.
+//! How long a job may wait and run. Every deadline of a job is worked out here.
 
 use core::fmt;
 
@@ -9,15 +9,15 @@ use crate::rate::time::{NEVER, Nanos, duration};
 pub(super) struct TimeLimits {
     pub(super) queue: Nanos,
     pub(super) attempt: Nanos,
+    pub(super) overall: Nanos,
 }
 
-impl Default for TimeLimits {
-    fn default() -> Self {
-        Self {
-            queue: NEVER,
-            attempt: NEVER,
-        }
-    }
+impl TimeLimits {
+    pub(super) const NONE: Self = Self {
+        queue: NEVER,
+        attempt: NEVER,
+        overall: NEVER,
+    };
 }
 
 impl fmt::Debug for TimeLimits {
@@ -26,6 +26,63 @@ impl fmt::Debug for TimeLimits {
         f.debug_struct("TimeLimits")
             .field("queue_timeout", &if_set(self.queue))
             .field("attempt_timeout", &if_set(self.attempt))
+            .field("deadline", &if_set(self.overall))
             .finish()
+    }
+}
+
+/// The time limits of a job that has been polled.
+#[derive(Clone, Copy)]
+pub(crate) struct Deadlines {
+    limits: TimeLimits,
+    ends_at: Nanos,
+}
+
+impl Deadlines {
+    pub(super) const NONE: Self = Self {
+        limits: TimeLimits::NONE,
+        ends_at: NEVER,
+    };
+
+    /// For its first poll. `now` is called only if it has a deadline.
+    #[inline]
+    pub(super) fn new(limits: TimeLimits, now: impl FnOnce() -> Nanos) -> Self {
+        let ends_at = match limits.overall {
+            NEVER => NEVER,
+            overall => now().saturating_add(overall),
+        };
+        Self { limits, ends_at }
+    }
+
+    /// Whether it is too late for an attempt to start at `time`.
+    #[inline]
+    pub(super) fn have_passed(&self, time: Nanos) -> bool {
+        self.ends_at <= time && self.ends_at < NEVER
+    }
+
+    #[inline]
+    pub(super) fn gives_up_at(&self, queued_at: Nanos) -> Nanos {
+        queued_at
+            .saturating_add(self.limits.queue)
+            .min(self.ends_at)
+    }
+
+    #[inline]
+    pub(super) fn bound_attempts(&self) -> bool {
+        self.limits.attempt.min(self.ends_at) < NEVER
+    }
+
+    #[inline]
+    pub(super) fn attempt_ends_at(&self, started_at: Nanos) -> Nanos {
+        started_at
+            .saturating_add(self.limits.attempt)
+            .min(self.ends_at)
+    }
+
+    /// Whether an attempt had so little of its time left that its timeout says nothing about the
+    /// server.
+    pub(super) fn hurried(&self, started_at: Nanos) -> bool {
+        self.attempt_ends_at(started_at) - started_at
+            < self.limits.attempt.min(self.limits.overall) / 2
     }
 }

@@ -16,6 +16,8 @@ pub(crate) struct Demand {
     pub(crate) share: u32,
     /// Whether its caller may correct its charges after the start.
     pub(crate) has_feedback: bool,
+    /// Its last attempt failed while its key's breaker was open.
+    pub(crate) has_failed_probe: bool,
 }
 
 impl Default for Demand {
@@ -28,6 +30,7 @@ impl Default for Demand {
             key: Key::NONE,
             share: 1,
             has_feedback: false,
+            has_failed_probe: false,
         }
     }
 }

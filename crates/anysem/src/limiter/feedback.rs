@@ -1,10 +1,13 @@
 //! What a caller tells the limiter about an attempt.
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::time::Duration;
 
-use super::demand::Charges;
+use super::demand::{Charges, QuotaId};
 use super::error::Error;
 use super::limits::Limits;
+use crate::rate::time::{Nanos, nanos};
 
 /// Tells a [`Limiter`](super::Limiter) what an attempt really cost, and whether the server was
 /// overloaded. It takes effect when the attempt's slots are freed.
@@ -44,10 +47,10 @@ pub struct Feedback {
 }
 
 impl Feedback {
-    pub(super) fn new(quota_names: Arc<Limits>) -> Self {
+    pub(super) fn new(quota_names: Arc<Limits>, report: Report) -> Self {
         Self {
             quota_names,
-            report: Report::default(),
+            report,
         }
     }
 
@@ -63,6 +66,87 @@ impl Feedback {
         self.report.used.set(self.quota_names.id_of(name), tokens);
     }
 
+    /// The server has said that `tokens` of the quota `name` are left until it resets, in `reset_in`.
+    /// Until then at most that many more are spent, less what has started since this attempt did.
+    /// It never allows more than the quota does.
+    ///
+    /// # Examples
+    ///
+    /// Follow the count of a server whose quota other programs use too:
+    ///
+    /// ```
+    /// use anysem::{Limiter, Rate};
+    /// use anysem_tokio::Tokio;
+    /// use std::time::Duration;
+    ///
+    /// struct Reply { left: u32, reset_in: Duration }
+    ///
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let api = Limiter::builder(Tokio).quota("requests", Rate::per_minute(500).unpaced()).build();
+    ///     let _ = api
+    ///         .run(|_| async { Ok::<_, String>(Reply { left: 7, reset_in: Duration::from_secs(20) }) })
+    ///         .feedback(|outcome, feedback| {
+    ///             if let Ok(reply) = outcome {
+    ///                 feedback.remaining("requests", reply.left, reply.reset_in);
+    ///             }
+    ///         })
+    ///         .await;
+    ///     assert_eq!(api.stats().available("requests"), Some(7));
+    /// }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If the limiter has no quota of that name.
+    #[track_caller]
+    pub fn remaining(&mut self, name: &str, tokens: u32, reset_in: Duration) {
+        self.report.remaining.push(Remaining {
+            quota: self.quota_names.id_of(name),
+            tokens,
+            resets_in: nanos(reset_in),
+        });
+    }
+
+    /// The server has said to come back after `wait`, as with Retry-After. The job's key is paused
+    /// for that long, and jobs without a key count as one key. It also counts as
+    /// [`overloaded`](Self::overloaded), and the job's retry spends no retry budget.
+    ///
+    /// A wait above [`Retry::max_retry_after`](crate::Retry::max_retry_after) ends the job with its
+    /// error, and pauses the key only for that bound.
+    ///
+    /// # Examples
+    ///
+    /// Obey a ban:
+    ///
+    /// ```
+    /// use anysem::{Error, Limiter, Retry, Timer};
+    /// use anysem_tokio::Tokio;
+    /// use std::time::Duration;
+    ///
+    /// #[derive(Debug)]
+    /// struct Busy(Duration);
+    ///
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let api = Limiter::builder(Tokio).retry(Retry::new()).build();
+    ///     let (began, ban) = (Tokio.now(), Duration::from_secs(20));
+    ///     api.run(async |attempt| if attempt == 0 { Err(Busy(ban)) } else { Ok(()) })
+    ///         .feedback(|outcome, feedback| {
+    ///             if let Err(Error::Job(Busy(wait))) = outcome {
+    ///                 feedback.throttled(*wait);
+    ///             }
+    ///         })
+    ///         .await
+    ///         .unwrap();
+    ///     assert_eq!(Tokio.now() - began, ban);
+    /// }
+    /// ```
+    pub fn throttled(&mut self, wait: Duration) {
+        self.report.throttled = Some(wait);
+        self.overloaded();
+    }
+
     /// The server pushed back, so an [adaptive limit](super::Builder::adaptive_limit) should fall.
     /// A timeout counts as this by default.
     pub fn overloaded(&mut self) {
@@ -70,8 +154,9 @@ impl Feedback {
     }
 
     /// This attempt says nothing about the server's load, so an
-    /// [adaptive limit](super::Builder::adaptive_limit) should not judge by it. A cancelled attempt
-    /// counts as this by default. What the attempt [`used`](Self::used) still counts.
+    /// [adaptive limit](super::Builder::adaptive_limit) or a [`Breaker`](super::Breaker) should not
+    /// judge by it. A cancelled attempt counts as this by default. What the attempt
+    /// [`used`](Self::used) still counts.
     pub fn ignore(&mut self) {
         self.report.load = Some(Load::Ignored);
     }
@@ -83,22 +168,35 @@ pub(crate) enum Load {
     Ignored,
 }
 
+#[derive(Debug)]
+pub(crate) struct Remaining {
+    pub(super) quota: QuotaId,
+    pub(super) tokens: u32,
+    pub(super) resets_in: Nanos,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Report {
     /// Only those that were set count.
     pub(super) used: Charges,
     pub(super) load: Option<Load>,
+    pub(super) throttled: Option<Duration>,
+    pub(super) remaining: Vec<Remaining>,
+    /// `retry_if` would not retry the error.
+    pub(super) is_permanent: bool,
 }
 
 impl Report {
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.used.is_default() && self.load.is_none()
+        self.used.is_default() && self.load.is_none() && self.remaining.is_empty()
     }
 
     pub(super) fn merge(&mut self, later: Self) {
         self.used.merge(&later.used);
         self.load = later.load.or(self.load);
+        self.throttled = later.throttled.or(self.throttled);
+        self.remaining.extend(later.remaining);
     }
 }
 

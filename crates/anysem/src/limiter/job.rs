@@ -7,12 +7,13 @@ use core::time::Duration;
 
 use anysem_core::diagnostics::Trace;
 
+use super::deadlines::Deadlines;
 use super::error::Error;
-use super::feedback::{Feedback, OnAttempt, Report};
+use super::feedback::{Feedback, Load, OnAttempt, Report};
 use super::options::{JobOptions, Options};
 use super::queue::{Id, Origin};
 use super::scheduler::{Arrival, Failure, Generation, Poller, Progress};
-use super::shared::Shared;
+use super::shared::{Settings, Shared};
 use super::sleep::Sleep;
 use super::stats::Outcome;
 use crate::events;
@@ -39,6 +40,7 @@ pub(super) struct Job {
     attempt: u32,
     /// When the attempt started, once the clock has been read.
     started_at: Option<Nanos>,
+    deadlines: Deadlines,
     sleep: Sleep,
     /// For the item of a map: before its first poll the place that was held for it, and after its
     /// start the place for the next item.
@@ -63,6 +65,7 @@ impl Job {
             generation: generation.unwrap_or(current),
             attempt: 0,
             started_at: None,
+            deadlines: Deadlines::NONE,
             sleep: Sleep::default(),
             stand_in: None,
             trace: Trace::here(),
@@ -95,15 +98,18 @@ impl Job {
         }
         let (resource, demand) = (&self.shared.resource, &options.demand);
         let waker = (self.trace).waiting(resource, demand.weight, demand.priority, cx.waker());
-        let poller = Poller {
-            waker: &waker,
-            queue_timeout: options.time_limits.queue,
-        };
         let (mut now, mut check_at, mut refusal) = (0, NEVER, None);
         self.shared.update(|scheduler| {
+            if let Stage::New = self.stage {
+                self.deadlines = Deadlines::new(options.time_limits, || scheduler.now());
+            }
+            let poller = Poller {
+                waker: &waker,
+                deadlines: &self.deadlines,
+            };
             let progress = match self.stage {
                 Stage::Waiting(id) => scheduler.poll(id, poller),
-                _ if scheduler.try_start_bare(demand, self.generation) => {
+                _ if scheduler.try_start_bare(demand, self.generation, &self.deadlines) => {
                     (self.stage, self.started_at) = (Stage::RunningBare(demand.weight), None);
                     return;
                 }
@@ -158,13 +164,12 @@ impl Job {
         &mut self,
         cx: &mut Context<'_>,
         mut attempt: Pin<&mut Option<impl Future<Output = Result<T, E>>>>,
-        options: &JobOptions,
     ) -> Poll<Result<T, Error<E>>> {
         let running = attempt.as_mut().as_pin_mut().expect("an attempt was made");
         let outcome = match self.trace.run_job(cx.waker(), || running.poll(cx)) {
             Poll::Ready(outcome) => outcome.map_err(Error::Job),
             Poll::Pending => {
-                ready!(self.poll_timeout(cx, options.time_limits.attempt));
+                ready!(self.poll_timeout(cx));
                 Err(Error::TimedOut)
             }
         };
@@ -172,25 +177,25 @@ impl Job {
         Poll::Ready(outcome)
     }
 
-    fn poll_timeout(&mut self, cx: &mut Context<'_>, limit: Nanos) -> Poll<()> {
+    fn poll_timeout(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let Self {
             shared,
             sleep,
             started_at,
             ..
         } = self;
-        if limit == NEVER {
+        if !self.deadlines.bound_attempts() {
             sleep.clear();
             return Poll::Pending;
         }
         let now = || shared.update(|scheduler| scheduler.now());
         let started_at = *started_at.get_or_insert_with(now);
-        let ends_at = started_at.saturating_add(limit);
+        let ends_at = self.deadlines.attempt_ends_at(started_at);
         sleep.end_by(ends_at, started_at, &shared.timer);
         while ready!(sleep.poll(cx)) < ends_at {
             sleep.end_by(ends_at, now(), &shared.timer);
         }
-        events::timed_out(duration(limit));
+        events::timed_out(duration(ends_at - started_at));
         Poll::Ready(())
     }
 
@@ -201,10 +206,14 @@ impl Job {
         outcome: &Result<T, Error<E>>,
         on_attempt: &mut Fb,
     ) -> Report {
-        if !Fb::IS_SET {
-            return Report::default();
+        let mut report = Report::default();
+        if let (Err(Error::TimedOut), Some(started_at)) = (outcome, self.started_at) {
+            report.load = self.deadlines.hurried(started_at).then_some(Load::Ignored);
         }
-        let mut feedback = Feedback::new(Arc::clone(&self.shared.quota_names));
+        if !Fb::IS_SET {
+            return report;
+        }
+        let mut feedback = Feedback::new(Arc::clone(&self.shared.quota_names), report);
         on_attempt.call(outcome, &mut feedback);
         feedback.report
     }
@@ -229,39 +238,53 @@ impl Job {
             ready!(self.poll_start(cx, &options.job)).map_err(Error::for_job)?;
             attempt.set(Some(make_attempt(self.attempt)));
         }
-        let outcome = ready!(self.poll_attempt(cx, attempt, &options.job));
-        let report = self.ask_feedback(&outcome, &mut options.feedback);
+        let outcome = ready!(self.poll_attempt(cx, attempt));
+        let mut report = self.ask_feedback(&outcome, &mut options.feedback);
         let (hooks, number) = (&mut options.hooks, self.attempt);
-        match (&outcome, &self.shared.settings.retry) {
-            (Err(error), &Some(policy))
-                if policy.allows_retry_of(number) && (hooks.retry_if)(error) =>
-            {
-                let failure = Failure {
-                    outcome: Outcome::of(&outcome),
-                    report: &report,
-                    policy: &policy,
-                    attempt: number,
-                    hint: (hooks.retry_after)(error),
-                    generation: self.generation,
+        let Settings {
+            retries,
+            has_breaker,
+            ..
+        } = self.shared.settings;
+        // A breaker needs to know the kind of each error, and may grant more retries.
+        let (retries, must_ask) = (retries.unwrap_or(0), has_breaker || retries > Some(number));
+        if let (Err(error), true) = (&outcome, must_ask) {
+            report.is_permanent = !(hooks.retry_if)(error);
+            if !report.is_permanent && retries > 0 {
+                let hint = (hooks.retry_after)(error);
+                let Some(delay) = self.back_off(Outcome::of(&outcome), &report, hint, &options.job)
+                else {
+                    return Poll::Ready(outcome);
                 };
-                if let Some(delay) = self.back_off(failure, &options.job) {
-                    events::retrying(number, delay);
-                    (hooks.on_retry)(error, number, delay);
-                    // Always yielding keeps retries without a delay from hogging the executor.
-                    cx.waker().wake_by_ref();
-                    return Poll::Pending;
-                }
+                events::retrying(number, delay);
+                (hooks.on_retry)(error, number, delay);
+                // Always yielding keeps retries without a delay from hogging the executor.
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
             }
-            _ => self.end(Outcome::of(&outcome), &report),
         }
+        self.end(Outcome::of(&outcome), &report);
         Poll::Ready(outcome)
     }
 
     /// Ends a failed attempt. Returns the wait before the next, or finishes the job.
-    fn back_off(&mut self, failure: Failure<'_>, options: &JobOptions) -> Option<Duration> {
+    fn back_off(
+        &mut self,
+        outcome: Outcome,
+        report: &Report,
+        hint: Option<Duration>,
+        options: &JobOptions,
+    ) -> Option<Duration> {
+        let failure = Failure {
+            outcome,
+            report,
+            hint,
+            generation: self.generation,
+            deadlines: self.deadlines,
+        };
         self.trace.clear();
         self.sleep.clear();
-        self.attempt += 1;
+        self.attempt = self.attempt.saturating_add(1);
         self.shared.update(|scheduler| {
             let id = match self.stage {
                 Stage::Running(id) => id,

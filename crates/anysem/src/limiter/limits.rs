@@ -2,7 +2,9 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::ops::RangeInclusive;
 
+use super::breaker::Breaker;
 use super::demand::QuotaId;
 use crate::Rate;
 
@@ -12,6 +14,10 @@ pub(crate) struct Limits {
     pub(crate) max_queue: Option<usize>,
     /// An entry for each period of each quota.
     pub(crate) quotas: Vec<NamedRate>,
+    /// In place of `limit`.
+    pub(crate) adaptive: Option<RangeInclusive<usize>>,
+    pub(crate) retry_budget: Option<f64>,
+    pub(crate) breaker: Option<Breaker>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,6 +3,7 @@
 // To follow one job: `single.rs` makes it, `job.rs` is its future, `shared.rs` takes the lock,
 // `scheduler/` decides, `queue/` knows who is next, and `policy/` what may hold it back.
 
+mod breaker;
 mod builder;
 mod controls;
 mod deadlines;
@@ -26,8 +27,9 @@ mod sleep;
 mod slot;
 mod stats;
 
+pub use breaker::Breaker;
 pub use builder::Builder;
-pub use error::Error;
+pub use error::{Error, WithCauses};
 pub use feedback::Feedback;
 pub use handle::Limiter;
 pub use many::{Map, Unordered};

@@ -142,6 +142,12 @@ macro_rules! queue_setters {
         pub fn queue_timeout(self, limit: Duration) -> Self {
             self.with_job_options(|job| job.time_limits.queue = crate::rate::time::nanos(limit))
         }
+
+        /// Replaces the limiter's [`deadline`](crate::limiter::Builder::deadline) for this call, or
+        /// for each item. `Duration::MAX` turns it off.
+        pub fn deadline(self, limit: Duration) -> Self {
+            self.with_job_options(|job| job.time_limits.overall = crate::rate::time::nanos(limit))
+        }
     };
 }
 
@@ -182,12 +188,18 @@ macro_rules! option_setters {
             /// Retries only the errors for which `is_transient` is true. By default the job's own
             /// errors and timeouts all are. It is never asked about a refusal.
             ///
-            /// Like `retry_after` and `on_retry`, it is called only if the limiter has a
-            /// [`retry`](crate::limiter::Builder::retry) policy.
+            /// # Panics
+            ///
+            /// If the limiter has neither a [`retry`](crate::limiter::Builder::retry) policy nor a
+            /// [`breaker`](crate::limiter::Builder::breaker), since it would never be asked.
+            #[track_caller]
             pub fn retry_if<New>(self, is_transient: New) -> $name<$($parameter,)+ New, After, On, Fb>
             where
                 New: FnMut(&Error<E>) -> bool,
             {
+                if !self.shared().settings.has_breaker {
+                    self.shared().expect_retry_policy("retry_if");
+                }
                 self.with_options(|options| options.with_hooks(|hooks| hooks.retry_if(is_transient)))
             }
 
@@ -195,20 +207,32 @@ macro_rules! option_setters {
             ///
             /// The wait is then the longer of that and the policy's own. If the server asks for
             /// more than [`Retry::max_retry_after`](crate::Retry::max_retry_after), its error is
-            /// returned. This holds back one job; [`pause_for`](Limiter::pause_for) holds back all.
+            /// returned. This holds back one job; [`Feedback::throttled`] holds back its whole key.
+            ///
+            /// # Panics
+            ///
+            /// If the limiter has no [`retry`](crate::limiter::Builder::retry) policy.
+            #[track_caller]
             pub fn retry_after<New>(self, hint: New) -> $name<$($parameter,)+ If, New, On, Fb>
             where
                 New: FnMut(&Error<E>) -> Option<Duration>,
             {
+                self.shared().expect_retry_policy("retry_after");
                 self.with_options(|options| options.with_hooks(|hooks| hooks.retry_after(hint)))
             }
 
             /// Calls `notify` before each back-off, with the error, the number of the attempt that
             /// failed and the length of the wait.
+            ///
+            /// # Panics
+            ///
+            /// If the limiter has no [`retry`](crate::limiter::Builder::retry) policy.
+            #[track_caller]
             pub fn on_retry<New>(self, notify: New) -> $name<$($parameter,)+ If, After, New, Fb>
             where
                 New: FnMut(&Error<E>, u32, Duration),
             {
+                self.shared().expect_retry_policy("on_retry");
                 self.with_options(|options| options.with_hooks(|hooks| hooks.on_retry(notify)))
             }
         }

@@ -81,7 +81,7 @@ impl RequestJob {
         attempt: Pin<&mut Option<impl Future<Output = Result<T, E>>>>,
     ) -> Poll<Result<Result<T, Error<E>>, Error>> {
         ready!(self.job.poll_start(cx, &self.options))?;
-        self.job.poll_attempt(cx, attempt, &self.options).map(Ok)
+        self.job.poll_attempt(cx, attempt).map(Ok)
     }
 
     pub(crate) fn give_feedback<T, E>(

@@ -13,17 +13,19 @@ use super::demand::Key;
 use super::limits::Limits;
 use super::scheduler::{Config, MoreEffects, Scheduler};
 use crate::any_timer::AnyTimer;
+use crate::events;
 use crate::finally::Finally;
 use crate::lock::Lock;
 use crate::notify::Notify;
 use crate::runtime::Timer;
-use crate::{Retry, events};
 
 /// The policies that jobs apply by themselves.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {
     pub(super) time_limits: TimeLimits,
-    pub(super) retry: Option<Retry>,
+    /// Set if there is a retry policy.
+    pub(super) retries: Option<u32>,
+    pub(super) has_breaker: bool,
 }
 
 pub(crate) struct Shared {
@@ -58,6 +60,14 @@ impl Shared {
 
     pub(super) fn key(&self, key: impl Hash) -> Key {
         Key::of(key, self.key_secret)
+    }
+
+    #[track_caller]
+    pub(super) fn expect_retry_policy(&self, option: &str) {
+        assert!(
+            self.settings.retries.is_some(),
+            "`{option}` does nothing on a limiter without retries: give its builder `.retry(..)`"
+        );
     }
 
     /// For what neither depends on the time nor lets any job start.
@@ -95,6 +105,9 @@ impl Shared {
         let (old, new) = more.old_and_new_limit.unwrap_or_default();
         if old != new {
             events::limit_changed(old, new);
+        }
+        if let Some(is_open) = more.breaker_became_open {
+            events::breaker_changed(is_open);
         }
         let to_wake = core::mem::take(&mut more.to_wake);
         let _even_if_a_waker_panics = Finally(|| {

@@ -110,7 +110,7 @@ impl Limiter {
     }
 
     /// Waits as a job would, and returns the slots for work that is not one future.
-    /// Neither `attempt_timeout` nor `retry` applies.
+    /// Neither `attempt_timeout` nor `retry` applies, and a `deadline` bounds only the wait.
     ///
     /// # Examples
     ///
@@ -289,7 +289,7 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         ready!(this.job.poll_start(cx, this.options)).map_err(Error::for_job)?;
-        let outcome = ready!(this.job.poll_attempt(cx, this.attempt, this.options));
+        let outcome = ready!(this.job.poll_attempt(cx, this.attempt));
         let report = this.job.ask_feedback(&outcome, this.feedback);
         this.job.end(Outcome::of(&outcome), &report);
         Poll::Ready(outcome)

@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use core::any::Any;
 use core::num::NonZeroU32;
 
-use super::feedback::Feedback;
+use super::feedback::{Feedback, Report};
 use super::job::Job;
 use super::queue::Id;
 use super::shared::Shared;
@@ -55,7 +55,7 @@ impl Slot<'_> {
         let lender = self.lender();
         let limiter = lender.and_then(|(it, id)| Some((it.downcast_ref::<Shared>()?, Id(id))));
         let names = limiter.map(|(shared, _)| Arc::clone(&shared.quota_names));
-        let mut feedback = Feedback::new(names.unwrap_or_default());
+        let mut feedback = Feedback::new(names.unwrap_or_default(), Report::default());
         give(&mut feedback);
         if let Some((shared, id)) = limiter {
             shared.with(|scheduler| scheduler.keep_report(id, feedback.report));

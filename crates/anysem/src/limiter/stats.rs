@@ -64,6 +64,8 @@ pub struct Stats {
     pub keys: usize,
     /// Whether `pause` or `pause_for` is in force.
     pub is_paused: bool,
+    /// Keys whose [breaker](super::Breaker) is open. Jobs without a key count as one key.
+    pub open_breakers: usize,
     /// How long the job that has been queued for longest has waited. Zero if none is queued.
     pub oldest_wait: Duration,
     /// An entry for each period of each quota.
@@ -116,6 +118,8 @@ pub struct Totals {
     pub too_heavy: u64,
     /// Jobs that ended with [`Error::TooCostly`].
     pub too_costly: u64,
+    /// Jobs that ended with [`Error::BreakerOpen`].
+    pub breaker_open: u64,
     /// Jobs that ended with [`Error::Cleared`].
     pub cleared: u64,
     /// Jobs that ended with [`Error::Closed`].
@@ -135,7 +139,8 @@ impl Totals {
     /// Jobs that ended with a refusal of any kind.
     pub fn refused(&self) -> u64 {
         let never_fit = self.too_heavy + self.too_costly;
-        self.queue_timed_out + self.queue_full + never_fit + self.cleared + self.closed
+        let stopped = self.breaker_open + self.cleared + self.closed;
+        self.queue_timed_out + self.queue_full + never_fit + stopped
     }
 
     #[inline]
@@ -154,6 +159,7 @@ impl Totals {
             Outcome::Error(Error::QueueFull) => &mut self.queue_full,
             Outcome::Error(Error::TooHeavy) => &mut self.too_heavy,
             Outcome::Error(Error::TooCostly) => &mut self.too_costly,
+            Outcome::Error(Error::BreakerOpen) => &mut self.breaker_open,
             Outcome::Error(Error::Cleared) => &mut self.cleared,
             Outcome::Error(Error::Closed) => &mut self.closed,
         } += 1;
@@ -170,4 +176,6 @@ pub struct KeyStats {
     pub queued: usize,
     /// Jobs that wait out the delay before a retry.
     pub backing_off: usize,
+    /// Whether its [breaker](super::Breaker) is open.
+    pub is_breaker_open: bool,
 }

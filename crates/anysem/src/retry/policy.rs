@@ -76,8 +76,8 @@ impl Retry {
         self
     }
 
-    /// The longest wait. If a server asks for a longer one, the retry gives up, unless
-    /// [`max_retry_after`](Self::max_retry_after) allows it.
+    /// The longest wait, unless a server asks for a longer one: see
+    /// [`max_retry_after`](Self::max_retry_after).
     pub const fn max_delay(mut self, delay: Duration) -> Self {
         self.max_delay = delay;
         self
@@ -99,11 +99,11 @@ impl Retry {
     }
 
     /// The longest wait that a server may ask for through `retry_after`. If it asks for more, the
-    /// retry gives up. Until this is set, that bound is [`max_delay`](Self::max_delay).
+    /// retry gives up. The default is two minutes, or [`max_delay`](Self::max_delay) if that is longer.
     ///
     /// # Examples
     ///
-    /// Back off for at most 5 s by yourself, but obey a ban of up to two minutes:
+    /// Back off for at most 5 s by yourself, but obey a ban of up to ten minutes:
     ///
     /// ```
     /// use anysem::Retry;
@@ -111,7 +111,7 @@ impl Retry {
     ///
     /// const OBEDIENT: Retry = Retry::new()
     ///     .max_delay(Duration::from_secs(5))
-    ///     .max_retry_after(Duration::from_secs(120))
+    ///     .max_retry_after(Duration::from_secs(600))
     ///     .retry_after_jitter(0.2);
     /// ```
     pub const fn max_retry_after(mut self, limit: Duration) -> Self {
@@ -162,16 +162,40 @@ impl Retry {
         now: impl FnOnce() -> Duration,
     ) -> Option<Duration> {
         let hint = hint.unwrap_or_default();
-        if hint > self.max_retry_after.unwrap_or(self.max_delay) {
+        if hint > self.longest_hint() {
             return None;
         }
         let full = scale(self.first_delay, power(self.factor, attempt)).min(self.max_delay);
-        let seed = self.seed.unwrap_or_else(|| entropy(now));
-        let random = mix(mix(mix(seed) ^ job) ^ u64::from(attempt));
-        let fraction = random as f64 / u64::MAX as f64;
+        let fraction = self.random_fraction(attempt, job, now);
         let jittered = scale(full, 1.0 - self.jitter * fraction).min(full);
-        let added = scale(hint, self.retry_after_jitter * fraction);
-        Some(jittered.max(hint.saturating_add(added)))
+        Some(jittered.max(self.with_jitter(hint, fraction)))
+    }
+
+    fn longest_hint(&self) -> Duration {
+        self.max_retry_after
+            .unwrap_or(self.max_delay.max(Duration::from_secs(120)))
+    }
+
+    fn with_jitter(&self, hint: Duration, fraction: f64) -> Duration {
+        hint.saturating_add(scale(hint, self.retry_after_jitter * fraction))
+    }
+
+    fn random_fraction(&self, attempt: u32, job: u64, now: impl FnOnce() -> Duration) -> f64 {
+        let seed = self.seed.unwrap_or_else(|| entropy(now));
+        mix(mix(mix(seed) ^ job) ^ u64::from(attempt)) as f64 / u64::MAX as f64
+    }
+}
+
+cfg_arc! {
+    impl Retry {
+        pub(crate) fn max_retries(&self) -> u32 {
+            self.retries
+        }
+
+        /// How long other jobs hold back when a server asks one for `hint`.
+        pub(crate) fn pause_for(&self, hint: Duration, job: u64, now: impl FnOnce() -> Duration) -> Duration {
+            self.with_jitter(hint.min(self.longest_hint()), self.random_fraction(0, job, now))
+        }
     }
 }
 

@@ -209,7 +209,7 @@ fn refuse<B>(job: &RequestJob, refusal: Error) -> Response<ResponseBody<B>> {
     let (is_over_allowance, retry_after) = match refusal {
         Error::TooHeavy | Error::TooCostly => (true, None),
         Error::Closed => (false, None),
-        Error::Cleared => (false, job.explain_refusal().1),
+        Error::Cleared | Error::BreakerOpen => (false, job.explain_refusal().1),
         _ => job.explain_refusal(),
     };
     let status = match is_over_allowance {

@@ -87,10 +87,12 @@ fn only_the_same_seed_gives_the_same_waits() {
 #[test]
 fn the_server_is_obeyed_up_to_the_cap() {
     let asking = |hint| waits_with_hint(EXACT, Some(hint));
-    assert_eq!(asking(secs(30)), [secs(30); 3]);
-    assert_eq!(asking(secs(31)), []);
+    assert_eq!(asking(secs(120)), [secs(120); 3]);
+    assert_eq!(asking(secs(121)), []);
     assert_eq!(asking(secs(3)), [secs(3), secs(3), secs(4)]);
-    assert_eq!(waits_with_hint(Retry::new(), Some(secs(30))), [secs(30); 3]);
+    assert_eq!(waits_with_hint(Retry::new(), Some(secs(60))), [secs(60); 3]);
+    let patient = EXACT.max_delay(secs(300));
+    assert_eq!(waits_with_hint(patient, Some(secs(300))), [secs(300); 3]);
 }
 
 #[test]

@@ -2,8 +2,10 @@
 
 mod abandoned;
 mod adaptive;
+mod breaker;
 mod changes;
 mod chaos;
+mod deadlines;
 mod fairness;
 mod keys;
 mod map;
@@ -15,6 +17,7 @@ mod reference;
 mod retry;
 #[path = "../support/mod.rs"]
 mod support;
+mod throttling;
 mod timers;
 mod traffic;
 mod waking;

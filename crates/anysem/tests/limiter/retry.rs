@@ -6,7 +6,7 @@ use anysem_testkit::{ms, secs};
 use futures_util::FutureExt;
 use futures_util::future::{join, join3};
 
-use crate::support::{Jobs, Outcome, STEADY, assert_limiter_free, waiting};
+use crate::support::{Jobs, Outcome, STEADY, assert_limiter_free, assert_panics, waiting};
 
 #[test]
 fn attempts_are_numbered_and_the_last_error_is_returned() {
@@ -79,7 +79,11 @@ fn a_retry_ignores_max_queue_and_restarts_the_queue_timeout() {
 
 #[test]
 fn the_servers_wait_wins_unless_it_is_past_the_cap() {
-    for (asked, expected_starts) in [(30, vec![0, 30_000]), (31, vec![0])] {
+    for (asked, expected_starts) in [
+        (60, vec![0, 60_000]),
+        (120, vec![0, 120_000]),
+        (121, vec![0]),
+    ] {
         let (executor, jobs) = Jobs::new();
         let limiter = jobs.limiter().retry(Retry::new().retries(1)).build();
         let run = limiter.run(|_| jobs.err(asked, 0));
@@ -185,21 +189,40 @@ fn the_retry_budget_bounds_an_outage_allows_thin_traffic_and_refills() {
 #[test]
 fn a_share_that_is_negative_or_not_a_number_panics_and_is_named() {
     for share in [-0.1, f64::NAN, f64::INFINITY] {
-        let budget = std::panic::catch_unwind(|| drop(Jobs::new().1.limiter().retry_budget(share)));
-        assert!(
-            budget
-                .unwrap_err()
-                .downcast::<String>()
-                .unwrap()
-                .contains("retry budget")
-        );
-        let jitter = std::panic::catch_unwind(|| STEADY.retry_after_jitter(share));
-        assert!(
-            jitter
-                .unwrap_err()
-                .downcast::<&str>()
-                .unwrap()
-                .contains("retry_after_jitter")
-        );
+        assert_panics("retry budget", || {
+            Jobs::new().1.limiter().retry_budget(share)
+        });
+        assert_panics("retry_after_jitter", || STEADY.retry_after_jitter(share));
     }
+}
+
+#[test]
+fn a_dead_key_does_not_spend_the_retry_budget_of_another() {
+    let (executor, jobs) = Jobs::new();
+    let limiter = jobs
+        .limiter()
+        .limit(20)
+        .retry(STEADY)
+        .retry_budget(0.2)
+        .build();
+    let dead = limiter.map(0..2000, |id, _| jobs.err(id, 10)).key("dead");
+    let flaky = limiter.map(0..500, |id, attempt| {
+        let fails = id % 10 == 0 && attempt == 0;
+        jobs.job(id, 10)
+            .map(move |id| if fails { Err(id) } else { Ok(id) })
+    });
+    let (_, flaky) = executor.block_on(join(dead, flaky.key("flaky")));
+    assert!(flaky.iter().all(Result::is_ok));
+    assert!(limiter.stats().totals.retries_denied > 1500);
+}
+
+#[test]
+fn a_retry_hook_without_a_retry_policy_panics_and_is_named() {
+    let limiter = Jobs::new().1.limiter().build();
+    let run = || limiter.run(|_| ready(Outcome::Ok(1)));
+    let map = || limiter.map([1], |_, _| ready(Outcome::Ok(1)));
+    assert_panics("`retry_if` does nothing", || run().retry_if(|_| true));
+    assert_panics("`retry_after` does nothing", || run().retry_after(|_| None));
+    assert_panics("`on_retry` does nothing", || map().on_retry(|_, _, _| {}));
+    assert!(limiter.wait_idle().now_or_never().is_some());
 }

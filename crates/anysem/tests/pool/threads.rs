@@ -88,7 +88,7 @@ fn racing_resizes_and_pauses_never_pass_the_highest_limit_or_lose_a_slot() {
 #[allow(clippy::redundant_closure)]
 fn a_limiters_futures_can_be_spawned_and_can_borrow_inside_a_task() {
     let runtime = two_threads();
-    let limiter = Jobs::new().1.limiter().limit(2).build();
+    let limiter = Jobs::new().1.limiter().limit(2).retry(Retry::new()).build();
     let run = runtime.spawn(limiter.run(|_| length("a")).retry_if(|e| e.job().is_none()));
     let once = runtime.spawn(limiter.run_once(length("bb")));
     let slot = runtime.spawn(limiter.acquire());

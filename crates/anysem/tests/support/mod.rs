@@ -170,3 +170,13 @@ pub(crate) fn assert_limiter_free(limiter: &Limiter, slots: usize) {
     let taken: Vec<_> = std::iter::from_fn(take).collect();
     assert_eq!(taken.len(), slots);
 }
+
+#[track_caller]
+pub(crate) fn assert_panics<T>(naming: &str, work: impl FnOnce() -> T) {
+    let panic = catch_unwind(AssertUnwindSafe(work))
+        .err()
+        .expect("it did not panic");
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap();
+    assert!(text.contains(naming), "{text:?} does not name {naming:?}");
+}

@@ -2,7 +2,7 @@ use std::future::{pending, ready};
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
-use anysem::{Limiter, Retry, Timer, retry, timeout};
+use anysem::{Breaker, Limiter, Retry, Timer, retry, timeout};
 use anysem_testkit::{Executor, ms};
 
 #[derive(Default)]
@@ -80,6 +80,21 @@ fn each_change_of_an_adaptive_limit_is_an_event() {
         "DEBUG anysem: timed out limit=5ms",
         "DEBUG anysem: limit changed from=4 to=2",
         "DEBUG anysem: limit changed from=2 to=4",
+    ];
+    assert_eq!(Vec::from_iter(log.lines()), expected);
+}
+
+#[test]
+fn a_breaker_that_opens_or_closes_is_an_event() {
+    let executor = Executor::new();
+    let breaker = Breaker::hold(ms(5000)).opens_at(1, 1);
+    let limiter = Limiter::builder(executor.clock()).breaker(breaker).build();
+    let log = log_of(|| {
+        executor.block_on(limiter.map([Err(()), Err(()), Ok(())], |outcome, _| ready(outcome)));
+    });
+    let expected = [
+        "DEBUG anysem: breaker changed is_open=true",
+        "DEBUG anysem: breaker changed is_open=false",
     ];
     assert_eq!(Vec::from_iter(log.lines()), expected);
 }

@@ -4,3 +4,4 @@
 //! in this binary may cause one.
 
 mod events;
+mod retry_after;

@@ -109,7 +109,7 @@ async fn a_rate_or_a_bound_of_the_key_gives_429() {
             .queue_timeout(secs(5)),
     );
     assert_eq!(server.send(QUICK).await, OK);
-    assert_eq!(server.send(QUICK).await, (429, Some(10)));
+    assert_eq!(server.send(QUICK).await, (429, Some(15)));
     assert_eq!(server.send(OTHER).await, OK);
 
     let server = Server::new(builder().limit_per_key(1).max_queue(0));

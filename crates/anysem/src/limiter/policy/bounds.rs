@@ -3,8 +3,10 @@
 use alloc::boxed::Box;
 
 use super::adaptive::AdaptiveLimit;
+use super::circuit::Circuit;
 use super::ending::{Ending, Start};
 use super::lack::Lack;
+use super::learners::Learners;
 use super::quotas::Quotas;
 use crate::Pool;
 use crate::limiter::demand::Demand;
@@ -31,14 +33,15 @@ pub(crate) struct Bounds {
     heaviest: usize,
     pub(crate) paused_until: Nanos,
     pub(crate) quotas: Quotas,
-    adaptive: Option<Box<AdaptiveLimit>>,
+    /// Most limiters and keys have none, and take no room or time for them.
+    learners: Option<Box<Learners>>,
 }
 
 impl Bounds {
-    pub(crate) fn new(limits: &Limits, adaptive: Option<AdaptiveLimit>) -> Self {
-        let limit = adaptive.as_ref().map(AdaptiveLimit::limit);
+    pub(crate) fn new(limits: &Limits) -> Self {
+        let lowest = limits.adaptive.as_ref().map(|range| *range.start());
         Self {
-            limit: limit.or(limits.limit).unwrap_or(Pool::MAX_LIMIT),
+            limit: lowest.or(limits.limit).unwrap_or(Pool::MAX_LIMIT),
             max_queue: limits.max_queue.unwrap_or(usize::MAX),
             running: 0,
             offered: 0,
@@ -46,8 +49,29 @@ impl Bounds {
             heaviest: 0,
             paused_until: 0,
             quotas: Quotas::new(&limits.quotas),
-            adaptive: adaptive.map(Box::new),
+            learners: Learners::new(limits),
         }
+    }
+
+    #[inline]
+    fn adaptive(&mut self) -> Option<&mut AdaptiveLimit> {
+        self.learners.as_mut()?.adaptive.as_deref_mut()
+    }
+
+    #[inline]
+    pub(crate) fn circuit(&self) -> Option<&Circuit> {
+        self.learners.as_ref()?.circuit.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn is_breaker_open(&self) -> bool {
+        self.circuit().is_some_and(Circuit::is_open)
+    }
+
+    /// Whether the retry budget, if there is one, allows another retry. If so, it is counted.
+    pub(crate) fn try_spend_retry(&mut self, now: Nanos) -> bool {
+        let budget = self.learners.as_mut().and_then(|it| it.budget.as_mut());
+        budget.is_none_or(|it| it.try_withdraw(now))
     }
 
     pub(crate) fn limit(&self) -> usize {
@@ -72,11 +96,12 @@ impl Bounds {
     }
 
     pub(crate) fn max_weight(&self) -> usize {
-        self.adaptive.as_ref().map_or(self.limit, |it| it.max())
+        let adaptive = self.learners.as_ref().and_then(|it| it.adaptive.as_ref());
+        adaptive.map_or(self.limit, |it| it.max())
     }
 
     pub(crate) fn set_limit(&mut self, limit: usize, next_number: u64) {
-        self.limit = match &mut self.adaptive {
+        self.limit = match self.adaptive() {
             Some(adaptive) => adaptive.set_limit(limit, next_number),
             None => limit,
         };
@@ -85,20 +110,20 @@ impl Bounds {
     /// The limit holds a job back, which may then wait, be refused or give up.
     #[inline]
     pub(crate) fn note_demand(&mut self) {
-        if let Some(adaptive) = &mut self.adaptive {
+        if let Some(adaptive) = self.adaptive() {
             adaptive.note_demand();
         }
     }
 
     /// Fails if no wait would let the job start.
     #[inline]
-    pub(crate) fn check_possible(&self, demand: &Demand) -> Result<(), Error> {
+    pub(crate) fn check_possible(&self, demand: &Demand, now: Nanos) -> Result<(), Error> {
         if demand.weight > self.max_weight() {
             Err(Error::TooHeavy)
         } else if self.quotas.is_too_costly(&demand.charges) {
             Err(Error::TooCostly)
         } else {
-            Ok(())
+            self.circuit().map_or(Ok(()), |it| it.check(now))
         }
     }
 
@@ -138,12 +163,12 @@ impl Bounds {
             let until = self.paused_until;
             return Some(Lack::Pause { until });
         }
-        let spacing = self
-            .adaptive
+        if let Some(lack) = self
+            .learners
             .as_ref()
-            .and_then(|it| it.lack(self.offered, now));
-        if spacing.is_some() {
-            return spacing;
+            .and_then(|it| it.lack(demand, self.offered, now))
+        {
+            return Some(lack);
         }
         let has_slots = self.has_slots(demand.weight);
         match self.quotas.lack(&demand.charges, has_slots, now) {
@@ -159,16 +184,17 @@ impl Bounds {
         self.paused_until <= now
             && self.fits(demand.weight, self.running)
             && self
-                .adaptive
+                .learners
                 .as_ref()
-                .is_none_or(|it| it.lack(0, now).is_none())
+                .is_none_or(|it| it.lack(demand, 0, now).is_none())
             && self.quotas.allow(&demand.charges, now)
     }
 
     /// When no pause or quota would hold the job back, once those that wait have had their tokens.
     #[cfg(feature = "http")]
     pub(crate) fn due_behind_queue(&self, demand: &Demand, now: Nanos) -> Nanos {
-        let resumes_at = self.paused_until.max(now);
+        let next_probe_at = self.circuit().map_or(0, Circuit::next_probe_at);
+        let resumes_at = self.paused_until.max(next_probe_at).max(now);
         self.quotas.due_behind_queue(&demand.charges, resumes_at)
     }
 
@@ -202,17 +228,9 @@ impl Bounds {
     pub(crate) fn start(&mut self, demand: &Demand, now: Nanos) {
         self.running += demand.weight;
         self.quotas.spend(&demand.charges, now);
-        if let Some(adaptive) = &mut self.adaptive {
-            adaptive.start(now);
+        if let Some(learners) = &mut self.learners {
+            learners.start(now);
         }
-    }
-
-    /// The same for a job that has an offer.
-    #[inline]
-    pub(crate) fn claim(&mut self, demand: &Demand, now: Nanos) {
-        self.end_offer(demand);
-        self.dequeue(demand);
-        self.start(demand, now);
     }
 
     /// Only a late poll has kept the job from starting `since`. The paces make up for that time, or
@@ -225,10 +243,11 @@ impl Bounds {
     /// Gives the slots back, and lets each policy learn.
     #[inline]
     pub(crate) fn finish(&mut self, demand: &Demand, start: &Start, ending: &Ending<'_>) {
-        self.quotas.learn(&demand.charges, start, ending);
         let load = self.load();
-        if let Some(adaptive) = &mut self.adaptive {
-            self.limit = adaptive.learn(demand, start, ending, load);
+        if let Some(learners) = &mut self.learners {
+            self.limit = learners
+                .learn(demand, start, ending, load)
+                .unwrap_or(self.limit);
         }
         self.release(demand.weight);
     }
@@ -240,6 +259,10 @@ impl Bounds {
 
     /// From then on, if it has no jobs, it behaves as a new one.
     pub(crate) fn forgotten_at(&self) -> Nanos {
-        self.quotas.forgotten_at().max(self.paused_until)
+        let learnt = self.learners.as_ref().map_or(0, |it| it.forgotten_at());
+        self.quotas
+            .forgotten_at()
+            .max(self.paused_until)
+            .max(learnt)
     }
 }

@@ -1,58 +1,61 @@
-//! The retry budget: how many retries recent first attempts have earned.
+//! One key's retry budget: how many retries its recent first attempts have earned.
 
 use crate::rate::time::{Nanos, SECOND};
 
 /// Attempts count for this many seconds.
-const WINDOW: usize = 10;
+const WINDOW: u64 = 10;
 
 /// Retries allowed in a window beyond those earned, for thin traffic.
 const FLOOR: f64 = 10.0;
 
 #[derive(Clone, Copy, Default)]
 struct Second {
-    number: u64,
-    first_attempts: u64,
-    retries: u64,
+    first_attempts: u32,
+    retries: u32,
 }
 
-pub(crate) struct RetryBudget {
+pub(super) struct RetryBudget {
     share: f64,
-    seconds: [Second; WINDOW],
+    seconds: [Second; WINDOW as usize],
+    /// The number of the latest of them.
+    latest: u64,
 }
 
 impl RetryBudget {
-    pub(crate) fn new(share: f64) -> Self {
+    pub(super) fn new(share: f64) -> Self {
         Self {
             share,
             seconds: Default::default(),
+            latest: 0,
         }
     }
 
     fn second(&mut self, now: Nanos) -> &mut Second {
         let number = now / SECOND;
-        let second = &mut self.seconds[(number % WINDOW as u64) as usize];
-        if second.number != number {
-            *second = Second {
-                number,
-                ..Second::default()
-            };
+        for passed in (self.latest + 1..=number).take(WINDOW as usize) {
+            self.seconds[(passed % WINDOW) as usize] = Second::default();
         }
-        second
+        self.latest = number;
+        &mut self.seconds[(number % WINDOW) as usize]
     }
 
     /// A first attempt counts from its end, so that a slow one is still recent when it fails.
-    pub(crate) fn deposit(&mut self, now: Nanos) {
+    pub(super) fn deposit(&mut self, now: Nanos) {
         self.second(now).first_attempts += 1;
     }
 
-    pub(crate) fn try_withdraw(&mut self, now: Nanos) -> bool {
-        let is_recent = |second: &&Second| now / SECOND - second.number < WINDOW as u64;
-        let recent = self.seconds.iter().filter(is_recent);
-        let first_attempts: u64 = recent.clone().map(|second| second.first_attempts).sum();
-        let retries: u64 = recent.map(|second| second.retries).sum();
-        let is_allowed = (retries + 1) as f64 <= FLOOR + self.share * first_attempts as f64;
-        self.second(now).retries += u64::from(is_allowed);
+    pub(super) fn try_withdraw(&mut self, now: Nanos) -> bool {
+        self.second(now);
+        let sum = |count: fn(&Second) -> u32| self.seconds.iter().map(count).map(f64::from).sum();
+        let (first_attempts, retries): (f64, f64) =
+            (sum(|it| it.first_attempts), sum(|it| it.retries));
+        let is_allowed = retries + 1.0 <= FLOOR + self.share * first_attempts;
+        self.second(now).retries += u32::from(is_allowed);
         is_allowed
+    }
+
+    pub(super) fn forgotten_at(&self) -> Nanos {
+        (self.latest + WINDOW).saturating_mul(SECOND)
     }
 }
 

@@ -10,9 +10,13 @@ pub(crate) struct Start {
     pub(crate) at: Nanos,
     /// How many attempts started before it. Times would not order those of one clock tick.
     pub(crate) number: u64,
+    /// Its number with its key's breaker.
+    pub(crate) number_in_key: u32,
     /// The limiter's slots that were in use or offered. Offers count, as jobs that are woken
     /// together start one by one.
     pub(crate) load: usize,
+    /// When its job's last attempt failed, if it is a retry.
+    pub(crate) last_failed_at: Option<Nanos>,
 }
 
 pub(crate) struct Ending<'a> {
@@ -23,7 +27,17 @@ pub(crate) struct Ending<'a> {
     pub(crate) next_number: u64,
 }
 
-impl Ending<'_> {
+impl<'a> Ending<'a> {
+    #[cfg(all(test, not(loom)))]
+    pub(super) fn of(outcome: Outcome, report: &'a Report, now: Nanos) -> Self {
+        Self {
+            outcome,
+            report,
+            now,
+            next_number: 0,
+        }
+    }
+
     #[inline]
     pub(crate) fn is_plain_success(&self) -> bool {
         self.outcome == Outcome::Succeeded && self.report.is_empty()

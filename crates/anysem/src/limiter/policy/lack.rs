@@ -9,6 +9,10 @@ pub(crate) enum Lack {
     Pause {
         until: Nanos,
     },
+    /// It lets others go first, until then.
+    Yield {
+        until: Nanos,
+    },
     Slots,
     Tokens {
         /// The quota that takes longest, and the index of that period among all.
@@ -24,7 +28,9 @@ impl Lack {
     /// Whether it helps if a job with that demand loses its offer.
     pub(crate) fn is_eased_by(self, offered: &Demand) -> bool {
         match self {
-            Self::Pause { .. } => false,
+            Self::Yield { .. } => false,
+            // Spaced starts and probes are offered one at a time.
+            Self::Pause { until } => until == NEVER,
             Self::Slots => true,
             Self::Tokens { quota, .. } => offered.charges.get(quota) > 0,
         }
@@ -34,7 +40,7 @@ impl Lack {
     #[inline]
     pub(crate) fn ends_at(self, now: Nanos) -> Nanos {
         match self {
-            Self::Pause { until } => until,
+            Self::Pause { until } | Self::Yield { until } => until,
             Self::Tokens { due, has_slots, .. } if has_slots && due > now => due,
             Self::Tokens { .. } | Self::Slots => NEVER,
         }

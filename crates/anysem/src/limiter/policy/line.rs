@@ -43,6 +43,7 @@ impl Line {
                 self.waiting.push((passing.clone(), quota, due));
                 Turn::Wait(lack)
             }
+            Some(lack @ Lack::Yield { .. }) => Turn::Wait(lack),
             Some(lack) => Turn::Stop(lack),
         }
     }
@@ -67,7 +68,7 @@ mod tests {
         let mut limits = Limits::default();
         limits.add_quota("mail", Rate::per_minute(1));
         limits.add_quota("search", Rate::per_minute(6));
-        let (mut bounds, mut line) = (Bounds::new(&limits, None), Line::default());
+        let (mut bounds, mut line) = (Bounds::new(&limits), Line::default());
         bounds.start(&job(1, 0), 0);
         jobs.map(|job| line.judge(&bounds, &job, seconds * SECOND))
     }

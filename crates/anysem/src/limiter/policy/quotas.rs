@@ -3,64 +3,26 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
+use smallvec::SmallVec;
+
 use super::ending::{Ending, Start};
 use super::lack::Lack;
+use super::period::Period;
+use super::server_count::ServerCount;
 use crate::Rate;
 use crate::limiter::demand::{Charges, QuotaId};
 use crate::limiter::limits::NamedRate;
-use crate::rate::Rules;
-use crate::rate::time::{NEVER, Nanos};
+use crate::rate::time::Nanos;
 
-/// One period of one quota.
-struct Period {
-    quota: QuotaId,
-    rules: Rules,
-    /// The tokens of the jobs that wait, and of those that have been offered a start.
-    queued: u64,
-    offered: u64,
-    /// At least the charge of each job that waits.
-    costliest: u32,
-    /// The number of the first attempt that was charged to it.
-    first_attempt: u64,
-}
-
-impl Period {
-    fn new(quota: QuotaId, rate: Rate, first_attempt: u64) -> Self {
-        Self {
-            quota,
-            rules: Rules::new(rate),
-            queued: 0,
-            offered: 0,
-            costliest: 0,
-            first_attempt,
-        }
-    }
-
-    #[inline]
-    fn due(&self, cost: u32) -> Nanos {
-        self.rules.due(cost).unwrap_or(NEVER)
-    }
-
-    /// `None` if `cost` can go now beside the offers. Otherwise when it is due, offers aside.
-    fn short_until(&self, cost: u32, now: Nanos) -> Option<Nanos> {
-        if cost == 0 || self.rules.has(self.offered + u64::from(cost), now) {
-            return None;
-        }
-        // A paced rate never has a cost that is above its burst, but lets it go when it is due.
-        Some(self.due(cost)).filter(|due| *due > now || self.offered > 0)
-    }
-
-    /// When `cost` can follow `ahead` tokens, if they go from `now` on.
-    fn due_behind(&self, ahead: u64, cost: u32, now: Nanos) -> Nanos {
-        now.saturating_add(self.rules.wait_behind(ahead, cost, now))
-    }
-}
+/// For an attempt with feedback: each quota that there was when it started, and all that had been
+/// spent of it by then.
+pub(crate) type Marks = SmallVec<[(QuotaId, u32); 3]>;
 
 pub(crate) struct Quotas(Box<[Period]>);
 
 impl Quotas {
     pub(super) fn new(rates: &[NamedRate]) -> Self {
-        let period = |named: &NamedRate| Period::new(named.id, named.rate, 0);
+        let period = |named: &NamedRate| Period::new(named.id, named.rate);
         Self(rates.iter().map(period).collect())
     }
 
@@ -80,7 +42,7 @@ impl Quotas {
 
     /// The tokens that could be spent now, in the order of [`Self::rates`].
     pub(crate) fn available(&self, now: Nanos) -> impl Iterator<Item = u64> {
-        self.0.iter().map(move |it| it.rules.available(now))
+        self.0.iter().map(move |it| it.available(now))
     }
 
     /// Replaces the quota's only rate, or the one with the same period. Returns whether there was
@@ -93,9 +55,9 @@ impl Quotas {
     }
 
     /// The caller counts the jobs that wait again afterwards, since they may be charged to it.
-    pub(crate) fn add(&mut self, quota: QuotaId, rate: Rate, first_attempt: u64) {
+    pub(crate) fn add(&mut self, quota: QuotaId, rate: Rate) {
         let mut periods = Vec::from(core::mem::take(&mut self.0));
-        periods.push(Period::new(quota, rate, first_attempt));
+        periods.push(Period::new(quota, rate));
         self.0 = periods.into();
     }
 
@@ -134,7 +96,8 @@ impl Quotas {
     pub(super) fn lack(&self, charges: &Charges, has_slots: bool, now: Nanos) -> Option<Lack> {
         let mut longest = None;
         for (index, period) in self.0.iter().enumerate() {
-            if let Some(due) = period.short_until(charges.get(period.quota), now) {
+            let cost = Some(charges.get(period.quota)).filter(|cost| *cost > 0);
+            if let Some(due) = cost.and_then(|cost| period.short_until(cost, now)) {
                 longest = longest.max(Some((due, index)));
             }
         }
@@ -169,6 +132,12 @@ impl Quotas {
         })
     }
 
+    /// A moment before which `charges` cannot be spent, whatever is refunded.
+    pub(crate) fn not_before(&self, charges: &Charges) -> Nanos {
+        let settled = self.charged(charges).filter(|(it, _)| it.refundable == 0);
+        settled.map(|(it, cost)| it.due(cost)).max().unwrap_or(0)
+    }
+
     /// Returns whether a job that waits may be too costly. The caller refuses those.
     pub(super) fn cap_costliest(&mut self) -> bool {
         self.0.iter_mut().fold(false, |is_over, period| {
@@ -201,7 +170,7 @@ impl Quotas {
         });
     }
 
-    /// See [`Rules::excuse`].
+    /// See `Rules::excuse`.
     #[inline]
     pub(super) fn excuse(&mut self, charges: &Charges, since: Nanos, now: Nanos, most: Nanos) {
         self.change(charges, |it, _| it.rules.excuse(since, now, most));
@@ -209,23 +178,48 @@ impl Quotas {
 
     #[inline]
     pub(super) fn spend(&mut self, charges: &Charges, now: Nanos) {
-        self.change(charges, |it, cost| it.rules.spend(cost, now));
+        self.change(charges, |it, cost| it.spend(cost, now));
     }
 
-    /// Corrects each quota by what the attempt really used.
-    #[inline]
-    pub(super) fn learn(&mut self, charges: &Charges, start: &Start, ending: &Ending<'_>) {
+    /// An attempt with feedback has just spent `charges`.
+    pub(crate) fn await_feedback(&mut self, charges: &Charges) -> Marks {
+        self.change(charges, |it, _| it.refundable += 1);
+        self.0.iter().map(|it| (it.quota, it.spent)).collect()
+    }
+
+    /// Corrects each quota by what the attempt really used, and by the server's counts for the
+    /// quotas that it `obeys`.
+    pub(crate) fn learn(
+        &mut self,
+        (charges, start, marks): (&Charges, &Start, &Marks),
+        ending: &Ending<'_>,
+        obeys: impl Fn(QuotaId) -> bool,
+    ) {
+        let Ending { report, now, .. } = *ending;
         for period in &mut self.0 {
-            let used = ending.report.used.find(period.quota);
-            if let Some(used) = used.filter(|_| start.number >= period.first_attempt) {
-                let charged = charges.get(period.quota);
-                period.rules.correct(start.at, charged, used, ending.now);
+            let Some(&(quota, spent_then)) = marks.iter().find(|it| it.0 == period.quota) else {
+                continue;
+            };
+            let charged = charges.get(quota);
+            period.refundable = period.refundable.saturating_sub((charged > 0).into());
+            if let Some(used) = report.used.find(quota) {
+                period.correct((start.number, start.at), charged, used, now);
+            }
+            if let Some(told) = report
+                .remaining
+                .iter()
+                .rfind(|it| it.quota == quota && obeys(quota))
+            {
+                let left =
+                    i64::from(told.tokens) - i64::from(period.spent.wrapping_sub(spent_then));
+                let resets_at = now.saturating_add(told.resets_in);
+                period.obey(ServerCount::new(left, resets_at, start.number), now);
             }
         }
     }
 
     pub(super) fn forgotten_at(&self) -> Nanos {
-        let periods = self.0.iter().map(|it| it.rules.forgotten_at());
+        let periods = self.0.iter().map(|it| it.forgotten_at());
         periods.max().unwrap_or(0)
     }
 }

@@ -1,6 +1,5 @@
 //! What is kept for a job, from its first poll to its end.
 
-use alloc::boxed::Box;
 use core::task::Waker;
 
 use super::shares::Usage;
@@ -8,7 +7,7 @@ use super::slab::Id;
 use crate::limiter::demand::Demand;
 use crate::limiter::error::Error;
 use crate::limiter::feedback::Report;
-use crate::limiter::policy::{Claim, Start};
+use crate::limiter::policy::{Claim, Marks, Start};
 use crate::rate::time::{NEVER, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,6 +46,15 @@ pub(super) struct Links {
     pub(super) next: Option<Id>,
 }
 
+/// What is kept for the feedback on a running attempt.
+#[derive(Default)]
+pub(super) struct Awaited {
+    /// Those of the limiter's quotas, and of its key's.
+    pub(super) marks: [Marks; 2],
+    /// What has been said so far about an acquired slot.
+    pub(super) report: Report,
+}
+
 pub(crate) struct Entry {
     pub(super) demand: Demand,
     pub(super) key: Id,
@@ -59,6 +67,7 @@ pub(crate) struct Entry {
     /// Its place in the order of arrival.
     pub(super) number: u64,
     pub(super) usage: Usage,
+    pub(super) awaited: Option<Id>,
 
     // The rest is the scheduler's, and has no bearing on the order.
     /// When it joined the queue, or will after its back-off.
@@ -73,8 +82,10 @@ pub(crate) struct Entry {
     /// The stand-in for the item after this one.
     pub(crate) follower: Option<Id>,
     pub(crate) start: Start,
-    /// What has been said so far about an acquired slot.
-    pub(crate) report: Option<Box<Report>>,
+    /// When it gives up waiting, if it may be refused as soon as that is certain.
+    pub(crate) gives_up_at: Nanos,
+    pub(crate) last_failed_at: Option<Nanos>,
+    pub(crate) retries_used: u32,
 }
 
 impl Entry {
@@ -97,7 +108,10 @@ impl Entry {
             check_at: NEVER,
             follower: None,
             start: Start::default(),
-            report: None,
+            awaited: None,
+            gives_up_at: NEVER,
+            last_failed_at: None,
+            retries_used: 0,
         }
     }
 

@@ -10,14 +10,15 @@ use alloc::vec::Vec;
 use core::iter::successors;
 use core::ops::{Index as IndexOp, IndexMut};
 
-use super::entry::{Entry, Origin, State};
+use super::entry::{Awaited, Entry, Origin, State};
 use super::index::{Index, Rank, least_important};
 use super::keys::Keys;
 use super::list::{ArrivalList, Entries, FlowList, PlaceList};
 use super::shares::{Measure, Shares};
-use super::slab::Id;
+use super::slab::{Id, PagedSlab};
 use crate::limiter::demand::{Class, Demand, Key};
 use crate::limiter::error::Error;
+use crate::limiter::feedback::Report;
 use crate::limiter::limits::Limits;
 use crate::limiter::policy::{Bounds, Claim, Ending};
 use crate::rate::time::Nanos;
@@ -30,6 +31,8 @@ const MAX_REFRESHES: usize = 4;
 
 pub(crate) struct Queue {
     entries: Entries,
+    /// Apart from the entries, as few jobs have feedback.
+    awaited: PagedSlab<Awaited>,
     keys: Keys,
     index: Index,
     shares: Shares,
@@ -52,6 +55,7 @@ impl Queue {
     pub(crate) fn new(limits_per_key: Limits, evicts: bool) -> Self {
         Self {
             entries: Entries::default(),
+            awaited: PagedSlab::default(),
             keys: Keys::new(limits_per_key),
             index: Index::default(),
             shares: Shares::default(),
@@ -274,12 +278,14 @@ impl Queue {
         if !(own.allows(demand, self.now) && key.bounds.allows(demand, self.now)) {
             return false;
         }
-        own.claim(demand, self.now);
-        key.bounds.claim(demand, self.now);
-        job.state = State::Running;
+        for bounds in [&mut *own, &mut key.bounds] {
+            bounds.end_offer(demand);
+            bounds.dequeue(demand);
+        }
         self.shares.start(&job.usage, job.demand.priority);
         // The key's next job may have waited to see whether these tokens would be spent.
         let changed = Some(job.key).filter(|_| key.is_held || self.evicts);
+        self.start(id, own);
         self.offers.remove(&mut self.entries, id);
         self.leave_arrivals(id);
         changed.inspect(|key| self.touch(*key));
@@ -297,14 +303,28 @@ impl Queue {
         if !(own.allows(demand, self.now) && of_key.allows(demand, self.now)) {
             return false;
         }
-        own.start(demand, self.now);
-        of_key.start(demand, self.now);
         let (account, limit) = (&mut self.keys.flows[job.flow].account, own.limit());
         job.usage = self
             .shares
             .charge(account, demand, Measure::Slots { limit });
-        job.state = State::Running;
+        self.start(id, own);
         true
+    }
+
+    #[inline]
+    fn start(&mut self, id: Id, own: &mut Bounds) {
+        let job = &mut self.entries[id];
+        let (of_key, demand) = (&mut self.keys.states[job.key].bounds, &job.demand);
+        let was_open = of_key.is_breaker_open();
+        own.start(demand, self.now);
+        of_key.start(demand, self.now);
+        self.keys.open_breakers -= usize::from(was_open && !of_key.is_breaker_open());
+        if demand.has_feedback && !(own.quotas.is_empty() && of_key.quotas.is_empty()) {
+            let marks = [own, of_key].map(|it| it.quotas.await_feedback(&demand.charges));
+            let report = Report::default();
+            job.awaited = Some(self.awaited.insert(Awaited { marks, report }));
+        }
+        job.state = State::Running;
     }
 
     /// A running job becomes loose. The policies and its key's account learn from how it ended.
@@ -315,8 +335,21 @@ impl Queue {
         let (key, flow) = (&mut self.keys.states[id], &mut self.keys.flows[job.flow]);
         self.shares
             .settle(&mut flow.account, &job.usage, demand, used, own.running());
+        if let Some(awaited) = job.awaited.take().map(|it| self.awaited.remove(it)) {
+            let ([marks, of_key], charges) = (&awaited.marks, &demand.charges);
+            // A server's count is of the key's quota, if the key has one of that name.
+            let is_not_keys = |quota| of_key.iter().all(|it| it.0 != quota);
+            own.quotas
+                .learn((charges, &job.start, marks), ending, is_not_keys);
+            key.bounds
+                .quotas
+                .learn((charges, &job.start, of_key), ending, |_| true);
+        }
+        let was_open = key.bounds.is_breaker_open();
         own.finish(demand, &job.start, ending);
         key.bounds.finish(demand, &job.start, ending);
+        self.keys.open_breakers += usize::from(key.bounds.is_breaker_open());
+        self.keys.open_breakers -= usize::from(was_open);
         job.state = State::Loose;
         // A success without feedback only frees slots, which matters if the key held a job back.
         if key.is_held || !ending.is_plain_success() || self.touched == Some(id) {
@@ -326,9 +359,17 @@ impl Queue {
         }
     }
 
+    /// What has been said so far about a running attempt.
+    pub(crate) fn report_mut(&mut self, id: Id) -> &mut Report {
+        let add = || self.awaited.insert(Awaited::default());
+        let awaited = *self.entries[id].awaited.get_or_insert_with(add);
+        &mut self.awaited[awaited].report
+    }
+
     /// A loose job will be retried.
     pub(crate) fn back_off(&mut self, id: Id) {
         let job = &mut self.entries[id];
+        job.demand.has_failed_probe = self.keys.states[job.key].bounds.is_breaker_open();
         (job.state, job.origin) = (State::BackingOff, Origin::Retry);
         self.keys.flows[job.flow].backing_off += 1;
         self.backing_off += 1;
@@ -359,6 +400,13 @@ impl Queue {
     #[inline]
     pub(crate) fn key_bounds(&self, id: Id) -> &Bounds {
         &self.keys.states[self.entries[id].key].bounds
+    }
+
+    /// Adds the key if it is not in memory.
+    pub(crate) fn bounds_of_key_mut(&mut self, key: Key) -> &mut Bounds {
+        let key = self.keys.find_or_add(key);
+        self.touch(key);
+        &mut self.keys.states[key].bounds
     }
 
     /// A key's bounds, and how many of its jobs back off.
@@ -453,11 +501,22 @@ impl Queue {
 
     /// Every job, in whatever state.
     pub(crate) fn all_jobs(&self) -> Vec<Id> {
-        let flows = self.keys.ids().flat_map(|key| self.keys.flows_of(key));
+        self.keys.ids().flat_map(|key| self.jobs_in(key)).collect()
+    }
+
+    /// The same for one key.
+    pub(crate) fn jobs_of(&self, key: Key) -> impl Iterator<Item = Id> {
+        self.keys
+            .find(key)
+            .into_iter()
+            .flat_map(|key| self.jobs_in(key))
+    }
+
+    fn jobs_in(&self, key: Id) -> impl Iterator<Item = Id> {
         let after = |&id: &Id| FlowList::after(&self.entries, id);
-        flows
-            .flat_map(|flow| successors(flow.jobs.front, after))
-            .collect()
+        self.keys
+            .flows_of(key)
+            .flat_map(move |flow| successors(flow.jobs.front, after))
     }
 
     /// From now on, [`Self::call_next`] gives each job that waits.
@@ -496,6 +555,10 @@ impl Queue {
 
     pub(crate) fn backing_off(&self) -> usize {
         self.backing_off
+    }
+
+    pub(crate) fn open_breakers(&self) -> usize {
+        self.keys.open_breakers
     }
 
     pub(crate) fn keys(&self) -> usize {

@@ -34,7 +34,7 @@ impl KeyState {
     fn new(key: Key, limits: &Limits) -> Self {
         Self {
             key,
-            bounds: Bounds::new(limits, None),
+            bounds: Bounds::new(limits),
             first_flow: None,
             due: Handle::default(),
             victim: Handle::default(),
@@ -53,6 +53,7 @@ pub(super) struct Keys {
     /// and moving it at each start would cost more.
     sweeps: BinaryHeap<Reverse<(Nanos, Id)>>,
     limits: Limits,
+    pub(super) open_breakers: usize,
 }
 
 impl Keys {
@@ -65,6 +66,7 @@ impl Keys {
             ids: BTreeMap::new(),
             sweeps: BinaryHeap::new(),
             limits,
+            open_breakers: 0,
         }
     }
 
@@ -170,6 +172,7 @@ impl Keys {
             state.awaits_sweep = true;
             self.sweeps.push(Reverse((needed_until, key)));
         } else {
+            self.open_breakers -= usize::from(state.bounds.is_breaker_open());
             self.ids.remove(&self.states.remove(key).key);
         }
     }

@@ -4,6 +4,7 @@ use core::task::Waker;
 
 use super::generation::Generation;
 use super::state::Scheduler;
+use crate::limiter::deadlines::Deadlines;
 use crate::limiter::demand::{Demand, Key};
 use crate::limiter::error::Error;
 use crate::limiter::feedback::Report;
@@ -22,7 +23,7 @@ pub(crate) struct Arrival<'a> {
 /// What a job that may have to wait brings to each poll.
 pub(crate) struct Poller<'a> {
     pub(crate) waker: &'a Waker,
-    pub(crate) queue_timeout: Nanos,
+    pub(crate) deadlines: &'a Deadlines,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,11 +45,17 @@ impl Scheduler {
     /// The short cut for the uncontended case: if no job waits, and nothing will need to know more
     /// than the job's weight, it starts without a record in the queue. Otherwise [`Self::submit`] it.
     #[inline]
-    pub(crate) fn try_start_bare(&mut self, demand: &Demand, generation: Generation) -> bool {
+    pub(crate) fn try_start_bare(
+        &mut self,
+        demand: &Demand,
+        generation: Generation,
+        deadlines: &Deadlines,
+    ) -> bool {
         let needs_record = self.keeps_records || demand.has_feedback || demand.key != Key::NONE;
         let can_start = !needs_record
             && !self.queue.is_active()
             && self.generations.check_open(generation).is_ok()
+            && !deadlines.have_passed(self.clock.now())
             && demand.weight <= self.bounds.limit()
             && self.bounds.allows(demand, self.clock.now());
         if can_start {
@@ -61,12 +68,20 @@ impl Scheduler {
     /// A job's first poll.
     pub(crate) fn submit(&mut self, arrival: Arrival<'_>, poller: Poller<'_>) -> Progress {
         if arrival.demand.key != Key::NONE {
-            (self.is_timed, self.keeps_records) = (true, true);
-            self.now();
+            self.attend_to_keys();
         }
         let id = self.queue.insert(arrival.demand, arrival.origin);
         let is_open = self.generations.check_open(arrival.generation);
-        if let Err(refusal) = is_open.and_then(|()| self.check_possible(id)) {
+        let is_late = poller.deadlines.have_passed(self.clock.now());
+        let is_in_time = if is_late {
+            Err(Error::QueueTimedOut)
+        } else {
+            Ok(())
+        };
+        if let Err(refusal) = is_open
+            .and(is_in_time)
+            .and_then(|()| self.check_possible(id))
+        {
             self.drop_stand_ins(arrival.stand_in);
             return self.turn_away(id, refusal);
         }
@@ -89,6 +104,10 @@ impl Scheduler {
         self.effects.drop_later(job.waker.take());
         let (offered_at, queued_at) = (job.offered_at, job.queued_at);
         match job.state() {
+            State::Refused(_) => {}
+            _ if poller.deadlines.have_passed(now) => {
+                return self.turn_away(id, Error::QueueTimedOut);
+            }
             State::Offered => self.excuse_lateness(id, offered_at),
             State::Passed => {
                 self.excuse_lateness(id, offered_at);
@@ -114,10 +133,26 @@ impl Scheduler {
     #[inline]
     pub(super) fn check_possible(&self, id: Id) -> Result<(), Error> {
         let (demand, [own, of_key]) = self.bounds_of(id);
-        match (own.check_possible(demand), of_key.check_possible(demand)) {
+        let now = self.clock.now();
+        match (
+            own.check_possible(demand, now),
+            of_key.check_possible(demand, now),
+        ) {
             (_, Err(Error::TooHeavy)) => Err(Error::TooHeavy),
             (own, of_key) => own.and(of_key),
         }
+    }
+
+    /// A moment before which the job cannot start, because of a rate or a timed pause.
+    pub(super) fn not_before(&self, id: Id) -> Nanos {
+        let (demand, [own, of_key]) = self.bounds_of(id);
+        let of_limiter = own
+            .quotas
+            .not_before(&demand.charges)
+            .max(self.timed_pause_ends_at);
+        of_limiter
+            .max(of_key.quotas.not_before(&demand.charges))
+            .max(of_key.paused_until)
     }
 
     #[inline]
@@ -146,10 +181,18 @@ impl Scheduler {
                 self.refuse(victim, Error::QueueFull);
             }
         }
-        let gives_up_at = self.queue[id]
-            .queued_at
-            .saturating_add(poller.queue_timeout);
-        if gives_up_at <= self.clock.now() {
+        let job = &mut self.queue[id];
+        let gives_up_at = poller.deadlines.gives_up_at(job.queued_at);
+        // A map that was refused at once would lose all its input to one pause.
+        let may_give_up_early = gives_up_at < NEVER && job.origin() != Origin::Item;
+        job.gives_up_at = if may_give_up_early {
+            gives_up_at
+        } else {
+            NEVER
+        };
+        if gives_up_at <= self.clock.now()
+            || (may_give_up_early && self.not_before(id) > gives_up_at)
+        {
             return self.turn_away(id, Error::QueueTimedOut);
         }
         self.keep_watch(Some(id));

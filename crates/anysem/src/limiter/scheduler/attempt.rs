@@ -1,39 +1,32 @@
-//! What an attempt takes when it starts, what it gives back, and whether another follows.
-
-use core::time::Duration;
+//! What an attempt takes when it starts, and what it gives back.
 
 use super::admission::Progress;
-use super::generation::Generation;
 use super::state::Scheduler;
-use crate::Retry;
 use crate::limiter::demand::Demand;
+use crate::limiter::error::Error;
 use crate::limiter::feedback::Report;
 use crate::limiter::policy::{Ending, Start};
 use crate::limiter::queue::{Id, Origin, State};
 use crate::limiter::stats::Outcome;
-use crate::rate::time::{duration, nanos};
-
-/// An attempt that its job would retry.
-pub(crate) struct Failure<'a> {
-    pub(crate) outcome: Outcome,
-    pub(crate) report: &'a Report,
-    pub(crate) policy: &'a Retry,
-    pub(crate) attempt: u32,
-    /// The wait that the server asked for.
-    pub(crate) hint: Option<Duration>,
-    pub(crate) generation: Generation,
-}
+use crate::rate::time::duration;
 
 impl Scheduler {
     /// The job has taken its slots and tokens.
     #[inline]
     pub(super) fn begin_attempt(&mut self, id: Id) -> Progress {
         let now = self.clock.now();
+        let number_in_key = self
+            .queue
+            .key_bounds(id)
+            .circuit()
+            .map_or(0, |it| it.starts);
         let job = &mut self.queue[id];
         job.start = Start {
             at: now,
             number: self.totals.attempts,
+            number_in_key,
             load: self.bounds.load(),
+            last_failed_at: job.last_failed_at,
         };
         self.totals.attempts += 1;
         let (at, follower) = (self.clock.fresh(), job.follower.take());
@@ -42,20 +35,36 @@ impl Scheduler {
 
     /// Gives the slots back, and lets the policies and the key's account learn from the attempt.
     #[inline]
-    fn finish_attempt(&mut self, id: Id, outcome: Outcome, report: &Report) {
-        let (now, old_limit) = (self.clock.now(), self.bounds.limit());
+    pub(super) fn finish_attempt(&mut self, id: Id, outcome: Outcome, report: &Report) {
+        if !report.is_empty() {
+            self.now();
+        }
+        let (old_limit, open_breakers) = (self.bounds.limit(), self.queue.open_breakers());
         let ending = Ending {
             outcome,
             report,
-            now,
+            now: self.clock.now(),
             next_number: self.totals.attempts,
         };
         self.queue.finish(id, &mut self.bounds, &ending);
         self.note_limit(old_limit);
-        if let Some(budget) = &mut self.retry_budget {
-            if self.queue[id].origin() != Origin::Retry {
-                budget.deposit(now);
-            }
+        if let Some(wait) = report.throttled {
+            let number = self.queue[id].start.number;
+            let pause = self.retry.pause_for(wait, number, || duration(ending.now));
+            self.pause_key_for(self.queue[id].demand().key, pause);
+        }
+        if self.queue.open_breakers() + open_breakers > 0 {
+            self.follow_breaker(id, open_breakers);
+        }
+    }
+
+    fn follow_breaker(&mut self, id: Id, open_before: usize) {
+        if self.queue.open_breakers() != open_before {
+            self.effects.more().breaker_became_open =
+                Some(self.queue.key_bounds(id).is_breaker_open());
+        }
+        if self.check_possible(id) == Err(Error::BreakerOpen) {
+            self.refuse_impossible_of(self.queue[id].demand().key);
         }
     }
 
@@ -90,41 +99,11 @@ impl Scheduler {
 
     /// Keeps feedback on an acquired slot until it is dropped.
     pub(crate) fn keep_report(&mut self, id: Id, report: Report) {
-        self.queue[id].report.get_or_insert_default().merge(report);
+        self.queue.report_mut(id).merge(report);
     }
 
     pub(crate) fn end_slot(&mut self, id: Id) {
-        let report = self.queue[id].report.take().map(|report| *report);
-        self.end(id, Outcome::Succeeded, &report.unwrap_or_default());
-    }
-
-    /// Ends an attempt. Returns the back-off before the next, or ends the job.
-    pub(crate) fn fail(&mut self, id: Id, failure: Failure<'_>) -> Option<Duration> {
-        let now = self.now();
-        if self.queue[id].state() == State::Running {
-            self.finish_attempt(id, failure.outcome, failure.report);
-        }
-        let Some(delay) = self.back_off_after(&failure) else {
-            self.end(id, failure.outcome, failure.report);
-            return None;
-        };
-        self.queue.back_off(id);
-        self.queue[id].queued_at = now.saturating_add(nanos(delay));
-        self.totals.retries += 1;
-        Some(delay)
-    }
-
-    fn back_off_after(&mut self, failure: &Failure<'_>) -> Option<Duration> {
-        self.generations.check_open(failure.generation).ok()?;
-        // The count gives each failure its own jitter, even under a seeded policy.
-        let (now, number) = (self.clock.now(), self.totals.retries);
-        let Failure { policy, hint, .. } = *failure;
-        let delay = policy.delay(failure.attempt, hint, number, || duration(now))?;
-        let is_allowed = self
-            .retry_budget
-            .as_mut()
-            .is_none_or(|it| it.try_withdraw(now));
-        self.totals.retries_denied += u64::from(!is_allowed);
-        is_allowed.then_some(delay)
+        let report = core::mem::take(self.queue.report_mut(id));
+        self.end(id, Outcome::Succeeded, &report);
     }
 }

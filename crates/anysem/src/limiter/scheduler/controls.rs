@@ -1,13 +1,14 @@
 //! Changes of limit, rate and pause, and the ways to stop.
 
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::state::Scheduler;
 use crate::Rate;
-use crate::limiter::demand::QuotaId;
+use crate::limiter::demand::{Key, QuotaId};
 use crate::limiter::error::Error;
-use crate::limiter::queue::{Id, State};
-use crate::rate::time::{NEVER, nanos};
+use crate::limiter::queue::{BATCH, Id, State};
+use crate::rate::time::{NEVER, Nanos, nanos};
 
 impl Scheduler {
     pub(crate) fn set_limit(&mut self, limit: usize) {
@@ -25,7 +26,7 @@ impl Scheduler {
             if self.rate(quota).is_some() {
                 return false;
             }
-            self.bounds.quotas.add(quota, rate, self.totals.attempts);
+            self.bounds.quotas.add(quota, rate);
             self.bounds
                 .recount(self.queue.claims_on(self.queue.all_jobs()));
         }
@@ -38,6 +39,11 @@ impl Scheduler {
             let waiting = self.queue.waiting().collect();
             self.refuse_if(waiting, |this, id| this.check_possible(id).err());
         }
+    }
+
+    pub(super) fn refuse_impossible_of(&mut self, key: Key) {
+        let jobs = self.queue.jobs_of(key).collect();
+        self.refuse_if(jobs, |this, id| this.check_possible(id).err());
     }
 
     pub(crate) fn set_paused(&mut self, is_paused: bool) {
@@ -54,6 +60,29 @@ impl Scheduler {
         let until = self.now().saturating_add(nanos(duration));
         self.timed_pause_ends_at = self.timed_pause_ends_at.max(until);
         self.set_paused(self.is_paused);
+        self.wake_hopeless(self.queue.waiting().take(BATCH).collect(), until);
+    }
+
+    pub(crate) fn cancel_pause_for(&mut self) {
+        self.timed_pause_ends_at = 0;
+        self.set_paused(self.is_paused);
+    }
+
+    pub(crate) fn pause_key_for(&mut self, key: Key, duration: Duration) {
+        let until = self.attend_to_keys().saturating_add(nanos(duration));
+        let bounds = self.queue.bounds_of_key_mut(key);
+        bounds.paused_until = bounds.paused_until.max(until);
+        self.wake_hopeless(self.queue.jobs_of(key).take(BATCH).collect(), until);
+    }
+
+    /// Wakes those of `jobs` that would give up before a pause ends, so that they do it now. Any
+    /// others find out at their next check.
+    fn wake_hopeless(&mut self, jobs: Vec<Id>, until: Nanos) {
+        for id in jobs {
+            if self.queue[id].waits() && self.queue[id].gives_up_at < until {
+                self.wake(id);
+            }
+        }
     }
 
     pub(crate) fn clear(&mut self) {
@@ -71,11 +100,7 @@ impl Scheduler {
     }
 
     /// Refuses those of `jobs` that wait or back off, and that `refusal` has a reason for.
-    fn refuse_if(
-        &mut self,
-        jobs: alloc::vec::Vec<Id>,
-        refusal: impl Fn(&Self, Id) -> Option<Error>,
-    ) {
+    fn refuse_if(&mut self, jobs: Vec<Id>, refusal: impl Fn(&Self, Id) -> Option<Error>) {
         for id in jobs {
             // A stand-in goes with its item, so it may be gone.
             let job = self.queue.get(id).filter(|job| !job.is_stand_in());

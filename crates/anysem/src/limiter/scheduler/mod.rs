@@ -24,7 +24,7 @@
 //! | `admission.rs` | A job arrives or is polled |
 //! | `dispatch.rs` | Who is offered a start |
 //! | `stand_in.rs` | Places for the items that a map has yet to pull |
-//! | `attempt.rs` | What an attempt takes and gives back, and whether it is retried |
+//! | `attempt.rs`, `retry.rs` | What an attempt takes and gives back; whether it is retried |
 //! | `watch.rs` | Who must wake when |
 //! | `controls.rs`, `generation.rs` | Changes of limit, rate and pause; clear and close |
 //! | `bottleneck.rs` | What the keys compete for |
@@ -37,12 +37,13 @@ mod clock;
 mod controls;
 mod dispatch;
 mod generation;
+mod retry;
 mod snapshot;
 mod stand_in;
 mod state;
 mod watch;
 
 pub(super) use admission::{Arrival, Poller, Progress};
-pub(super) use attempt::Failure;
 pub(super) use generation::Generation;
+pub(super) use retry::Failure;
 pub(super) use state::{Config, MoreEffects, Scheduler};

@@ -57,6 +57,7 @@ impl Scheduler {
             backing_off: self.queue.backing_off(),
             keys: self.queue.keys(),
             is_paused: self.is_paused(),
+            open_breakers: self.queue.open_breakers(),
             oldest_wait: duration(oldest.map_or(0, |id| now - self.queue[id].queued_at)),
             quotas: quotas
                 .rates()
@@ -73,6 +74,7 @@ impl Scheduler {
             running: bounds.running(),
             queued: bounds.queued(),
             backing_off,
+            is_breaker_open: bounds.is_breaker_open(),
         })
     }
 
@@ -86,7 +88,7 @@ impl Scheduler {
             }
             _ if self.queue.oldest_offer().is_some() => "a job that was woken to be polled",
             _ if self.stall.lacks_slots => "slots",
-            _ if self.queue.has_queued() => "the bounds of their keys",
+            _ if self.queue.has_queued() => "the bounds, pauses or breakers of their keys",
             _ => "their futures to be polled",
         };
         Some((reason, ""))

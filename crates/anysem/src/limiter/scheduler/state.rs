@@ -7,10 +7,11 @@ use core::task::Waker;
 use super::bottleneck::Bottleneck;
 use super::clock::{Clock, Lateness};
 use super::generation::{Generation, Generations};
+use crate::Retry;
 use crate::any_timer::AnyTimer;
 use crate::limiter::demand::Demand;
 use crate::limiter::limits::Limits;
-use crate::limiter::policy::{AdaptiveLimit, Bounds, Lack, RetryBudget};
+use crate::limiter::policy::{Bounds, Lack};
 use crate::limiter::queue::{Id, Queue};
 use crate::limiter::stats::Totals;
 use crate::notify::Idleness;
@@ -21,9 +22,8 @@ use crate::rate::time::Nanos;
 pub(crate) struct Config {
     pub(crate) limits: Limits,
     pub(crate) limits_per_key: Limits,
-    pub(crate) adaptive: Option<core::ops::RangeInclusive<usize>>,
     pub(crate) evicts: bool,
-    pub(crate) retry_budget: Option<f64>,
+    pub(crate) retry: Option<Retry>,
 }
 
 /// What a change leaves to be done outside the lock. Mostly that is one wake, or nothing.
@@ -40,6 +40,7 @@ pub(crate) struct MoreEffects {
     pub(super) to_drop: Option<Waker>,
     pub(crate) old_and_new_limit: Option<(usize, usize)>,
     pub(crate) became_idle: bool,
+    pub(crate) breaker_became_open: Option<bool>,
 }
 
 impl Effects {
@@ -96,7 +97,8 @@ pub(crate) struct Scheduler {
     pub(super) bounds: Bounds,
     pub(super) is_paused: bool,
     pub(super) timed_pause_ends_at: Nanos,
-    pub(super) retry_budget: Option<RetryBudget>,
+    /// The default one if none is set, for what it says about a server's waits.
+    pub(super) retry: Retry,
     pub(super) generations: Generations,
     pub(super) stall: Stall,
     pub(super) bottleneck: Bottleneck,
@@ -113,10 +115,9 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     pub(crate) fn new(timer: AnyTimer, config: Config) -> Self {
-        let keeps_records = config.limits_per_key != Limits::default()
-            || config.adaptive.is_some()
-            || config.retry_budget.is_some();
-        let mut bounds = Bounds::new(&config.limits, config.adaptive.map(AdaptiveLimit::new));
+        let keeps_records =
+            config.limits_per_key != Limits::default() || config.limits.adaptive.is_some();
+        let mut bounds = Bounds::new(&config.limits);
         bounds.quotas.reserve();
         Self {
             clock: Clock::new(timer),
@@ -127,7 +128,7 @@ impl Scheduler {
             bounds,
             is_paused: false,
             timed_pause_ends_at: 0,
-            retry_budget: config.retry_budget.map(RetryBudget::new),
+            retry: config.retry.unwrap_or_default(),
             generations: Generations::default(),
             stall: Stall::default(),
             bottleneck: Bottleneck::default(),
@@ -149,6 +150,13 @@ impl Scheduler {
         if self.is_timed || self.queue.is_active() {
             self.now();
         }
+    }
+
+    /// From now on, any attempt may depend on its key and on the time. Returns the time.
+    #[inline]
+    pub(super) fn attend_to_keys(&mut self) -> Nanos {
+        (self.is_timed, self.keeps_records) = (true, true);
+        self.now()
     }
 
     /// The time, which is read now unless it has been in this change.

@@ -30,9 +30,11 @@ pub(super) struct Plan {
     pub(super) share: u32,
     pub(super) queue_timeout: Duration,
     pub(super) attempt_timeout: Duration,
+    pub(super) deadline: Duration,
     /// What each attempt reports.
     pub(super) used: [Option<u32>; 2],
     pub(super) is_overloaded: bool,
+    pub(super) throttled: Option<Duration>,
 }
 
 impl Plan {
@@ -44,6 +46,7 @@ impl Plan {
         if self.is_overloaded {
             feedback.overloaded();
         }
+        self.throttled.inspect(|wait| feedback.throttled(*wait));
     }
 }
 
@@ -87,6 +90,7 @@ impl Call {
                     .cost(job.charges[0])
                     .charge(QUOTAS[quota], job.charges[quota]);
                 let call = call.share(plan.share).queue_timeout(plan.queue_timeout);
+                let call = call.deadline(plan.deadline);
                 if job.key == 0 {
                     call
                 } else {
@@ -94,7 +98,7 @@ impl Call {
                 }
             }};
         }
-        let is_silent = plan.used == [None; 2] && !plan.is_overloaded;
+        let is_silent = !plan.job.has_feedback;
         let future = match plan.kind {
             Kind::Run if is_silent => with_options!(limiter.run(move |_| work()))
                 .attempt_timeout(plan.attempt_timeout)

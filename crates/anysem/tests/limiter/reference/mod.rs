@@ -107,11 +107,13 @@ fn random_plan(rng: &mut Rng, id: usize, world: &World, mix: Mix) -> Plan {
     let charge = |rng: &mut Rng| some(rng, 2, |rng| rng.u32(0..=4)).unwrap_or(1);
     let timeout = |rng: &mut Rng| some(rng, 3, |rng| random_time(rng, secs(2)));
     let charges = [charge(rng), charge(rng)];
-    let key = if mix != Mix::NoKeys {
-        rng.usize(..KEYS)
-    } else {
-        0
+    let key = match mix {
+        Mix::NoKeys => 0,
+        // Only a busy key can use up its budget.
+        _ if world.retry_budget.is_some() && rng.u8(..10) > 0 => 1,
+        _ => rng.usize(..KEYS),
     };
+    let has_feedback = kind == Kind::Acquire || rng.bool();
     Plan {
         kind,
         job: Job {
@@ -120,6 +122,7 @@ fn random_plan(rng: &mut Rng, id: usize, world: &World, mix: Mix) -> Plan {
             weight: some(rng, 3, |rng| rng.usize(1..=3)).unwrap_or(1),
             charges: some(rng, 10, |_| [0; 2]).unwrap_or(charges),
             key,
+            has_feedback,
             is_retry: false,
             since: Duration::ZERO,
             meters: 0,
@@ -133,9 +136,11 @@ fn random_plan(rng: &mut Rng, id: usize, world: &World, mix: Mix) -> Plan {
         attempt_timeout: timeout(rng)
             .filter(|_| kind != Kind::Acquire)
             .unwrap_or(Duration::MAX),
+        deadline: some(rng, 5, |rng| random_time(rng, secs(2))).unwrap_or(Duration::MAX),
         used: [true, has_tokens]
-            .map(|exists| some(rng, 3, |rng| rng.u32(0..=5)).filter(|_| exists)),
-        is_overloaded: rng.u8(..10) == 0,
+            .map(|exists| some(rng, 2, |rng| rng.u32(0..=5)).filter(|_| exists && has_feedback)),
+        is_overloaded: has_feedback && rng.u8(..10) == 0,
+        throttled: some(rng, 15, |rng| random_time(rng, ms(400))).filter(|_| has_feedback),
     }
 }
 
@@ -173,6 +178,10 @@ fn random_step(world: &mut World, rng: &mut Rng, id: usize, mix: Mix) {
             let pause = random_time(rng, ms(400));
             world.limiter.pause_for(pause);
             world.model.paused_until = world.model.paused_until.max(world.model.now + pause);
+        }
+        (..100, ..) => {
+            world.limiter.cancel_pause_for();
+            world.model.paused_until = Duration::ZERO;
         }
         (..130, ..) => world.set_limit(rng.usize(1..=6)),
         (..140, ..) => {

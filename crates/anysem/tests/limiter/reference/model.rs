@@ -34,6 +34,7 @@ pub(super) struct Job {
     pub(super) weight: usize,
     pub(super) charges: [u32; 2],
     pub(super) key: usize,
+    pub(super) has_feedback: bool,
     pub(super) is_retry: bool,
     /// When it was queued.
     pub(super) since: Duration,
@@ -53,6 +54,7 @@ pub(super) struct Model {
     pub(super) limit: usize,
     pub(super) is_paused: bool,
     pub(super) paused_until: Duration,
+    pub(super) keys_paused_until: [Duration; KEYS],
     /// Each with the index of its name.
     pub(super) meters: Vec<(usize, Meter)>,
     key_meters: Vec<Meter>,
@@ -71,6 +73,7 @@ impl Model {
             limit,
             is_paused: false,
             paused_until: Duration::ZERO,
+            keys_paused_until: [Duration::ZERO; KEYS],
             meters: rates
                 .iter()
                 .map(|&(quota, rate)| (quota, meter(rate)))
@@ -83,6 +86,31 @@ impl Model {
 
     pub(super) fn is_paused(&self) -> bool {
         self.is_paused || self.now < self.paused_until
+    }
+
+    pub(super) fn is_key_paused(&self, key: usize) -> bool {
+        self.now < self.keys_paused_until[key]
+    }
+
+    pub(super) fn pause_key_for(&mut self, key: usize, pause: Duration) {
+        self.keys_paused_until[key] = self.keys_paused_until[key].max(self.now + pause);
+    }
+
+    /// Whether a timed pause, or a rate that nothing could refund, keeps `job` out beyond `time`.
+    pub(super) fn is_hopeless(&self, job: &Job, time: Duration, bound: Bound) -> bool {
+        let may_refund = |quota: usize, pays: &dyn Fn(&Job) -> bool| {
+            (self.running.iter()).any(|it| it.has_feedback && it.charges[quota] > 0 && pays(it))
+        };
+        let lacks = |quota: usize, meter: &Meter| {
+            time < Duration::MAX && !meter.allows(job.charges[quota], time, bound)
+        };
+        let mut shared = self.meters.iter().enumerate();
+        self.paused_until.max(self.keys_paused_until[job.key]) > time
+            || shared.any(|(index, (quota, meter))| {
+                lacks(*quota, meter) && !may_refund(*quota, &|it| index < it.meters)
+            })
+            || (self.key_meters.get(job.key))
+                .is_some_and(|meter| lacks(0, meter) && !may_refund(0, &|it| it.key == job.key))
     }
 
     pub(super) fn has_quota(&self, quota: usize) -> bool {
@@ -121,6 +149,7 @@ impl Model {
     fn key_has_slots(&self, job: &Job) -> bool {
         let taken = self.slots(|other| other.key == job.key);
         (self.policies.limit_per_key).is_none_or(|limit| taken + job.weight <= limit)
+            && !self.is_key_paused(job.key)
     }
 
     fn key_has_tokens(&self, job: &Job, bound: Bound) -> bool {
@@ -289,7 +318,7 @@ impl Model {
         self.running.push(job);
     }
 
-    pub(super) fn finish(&mut self, id: usize, used: [Option<u32>; 2]) {
+    pub(super) fn finish(&mut self, id: usize, used: [Option<u32>; 2]) -> Job {
         let index = self.running.iter().position(|job| job.id == id);
         let (job, now) = (self.running.remove(index.expect("it runs")), self.now);
         for (quota, meter) in self.meters_of(&job) {
@@ -297,6 +326,7 @@ impl Model {
                 meter.correct(id, job.charges[quota], used, now);
             }
         }
+        job
     }
 
     /// If the arrival of `job` overfilled the queue: the jobs that may go for it, likeliest first.

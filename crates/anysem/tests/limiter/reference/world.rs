@@ -34,6 +34,8 @@ pub(super) struct Tracked {
     pub(super) stage: Stage,
     /// When its stage ends by itself.
     deadline: Duration,
+    /// When its `deadline` passes, once it has been polled.
+    ends_at: Duration,
     attempt: u32,
     /// Set if time has passed since it was woken.
     woken_at: Option<Duration>,
@@ -48,9 +50,9 @@ pub(super) struct World {
     pub(super) calls: BTreeMap<usize, Tracked>,
     pub(super) totals: Totals,
     pub(super) is_closed: bool,
-    retry_budget: Option<f64>,
-    /// The second of each first attempt's end and of each retry, and whether it was a retry.
-    budget_log: Vec<(u64, bool)>,
+    pub(super) retry_budget: Option<f64>,
+    /// For each key, the second of each first attempt's end and of each retry, and whether it was a retry.
+    budget_logs: [Vec<(u64, bool)>; KEYS],
 }
 
 impl World {
@@ -68,7 +70,7 @@ impl World {
             totals: Totals::default(),
             is_closed: false,
             retry_budget,
-            budget_log: Vec::new(),
+            budget_logs: Default::default(),
         }
     }
 
@@ -79,7 +81,13 @@ impl World {
     fn enter(&mut self, id: usize, stage: Stage, lasts: Duration) {
         let deadline = self.model.now.saturating_add(lasts);
         let tracked = self.tracked(id);
-        (tracked.stage, tracked.deadline) = (stage, deadline);
+        let has_deadline = tracked.plan.kind != Kind::Acquire || stage != Stage::Running;
+        let ends_at = if has_deadline {
+            tracked.ends_at
+        } else {
+            Duration::MAX
+        };
+        (tracked.stage, tracked.deadline) = (stage, deadline.min(ends_at));
     }
 
     pub(super) fn make(&mut self, plan: Plan) {
@@ -88,6 +96,7 @@ impl World {
             plan,
             stage: Stage::New,
             deadline: Duration::MAX,
+            ends_at: Duration::MAX,
             attempt: 0,
             woken_at: None,
             no_more_attempts: self.is_closed.then_some(Error::Closed),
@@ -108,9 +117,17 @@ impl World {
         } = *self.tracked(id);
         let seen = self.tracked(id).call.poll();
         self.tracked(id).woken_at = None;
-        let is_due = deadline <= self.model.now;
+        let now = self.model.now;
+        let (is_due, is_too_late) = (deadline <= now, self.tracked(id).ends_at <= now);
         match stage {
-            Stage::New => self.arrive(id, seen, &were_woken),
+            Stage::New => {
+                self.tracked(id).ends_at = now.saturating_add(self.tracked(id).plan.deadline);
+                self.arrive(id, seen, &were_woken);
+            }
+            Stage::BackingOff | Stage::Queued if is_too_late => {
+                self.model.queue.retain(|job| job.id != id);
+                self.expect_end(id, Err(Error::QueueTimedOut), seen);
+            }
             Stage::BackingOff if is_due => self.arrive(id, seen, &were_woken),
             Stage::Running if is_due => self.end_attempt(id, Err(Error::TimedOut), seen),
             Stage::Running | Stage::BackingOff => self.expect_pending(seen),
@@ -180,11 +197,16 @@ impl World {
 
     fn wait_or_start(&mut self, id: usize, seen: Seen) {
         let Tracked { plan, deadline, .. } = *self.tracked(id);
+        let bound = if seen.output.is_ready() {
+            Bound::Latest
+        } else {
+            Bound::Earliest
+        };
         if seen.started {
             assert_eq!(seen.output, Poll::Pending);
             self.start(id);
             self.enter(id, Stage::Running, plan.attempt_timeout);
-        } else if deadline <= self.model.now {
+        } else if deadline <= self.model.now || self.model.is_hopeless(&plan.job, deadline, bound) {
             self.model.leave_queue(id);
             self.expect_end(id, Err(Error::QueueTimedOut), seen);
         } else {
@@ -225,9 +247,8 @@ impl World {
     }
 
     fn free_slots(&mut self, id: usize, used: [Option<u32>; 2], is_first: bool) {
-        self.model.finish(id, used);
-        self.budget_log
-            .extend(is_first.then_some((self.model.now.as_secs(), false)));
+        let key = self.model.finish(id, used).key;
+        self.budget_logs[key].extend(is_first.then_some((self.model.now.as_secs(), false)));
         if let Some(max) = self.model.policies.adaptive_max {
             self.model.limit = self.limiter.limit();
             assert!((1..=max).contains(&self.model.limit));
@@ -242,23 +263,41 @@ impl World {
             ..
         } = *self.tracked(id);
         self.free_slots(id, plan.used, attempt == 0);
+        let (key, ends_at) = (plan.job.key, self.tracked(id).ends_at);
+        plan.throttled
+            .inspect(|wait| self.model.pause_key_for(key, *wait));
+        let back_off = BACK_OFF.max(plan.throttled.unwrap_or_default());
+        let was_denied = self.limiter.stats().totals.retries_denied > self.totals.retries_denied;
+        let bound = if seen.output.is_ready() && !was_denied {
+            Bound::Latest
+        } else {
+            Bound::Earliest
+        };
+        let is_too_late = ends_at < Duration::MAX
+            && (ends_at <= self.model.now + back_off
+                || self.model.is_hopeless(&plan.job, ends_at - TICK, bound));
         let may_retry = plan.kind == Kind::Run && attempt < RETRIES && no_more_attempts.is_none();
-        if outcome.is_ok() || !may_retry || !self.budget_allows_retry() {
+        if outcome.is_ok() || !may_retry || is_too_late || !self.budget_allows_retry(key) {
             return self.expect_end(id, outcome, seen);
         }
         self.expect_pending(seen);
         self.totals.retries += 1;
         self.tracked(id).attempt += 1;
-        self.enter(id, Stage::BackingOff, BACK_OFF);
+        self.enter(id, Stage::BackingOff, back_off);
     }
 
-    fn budget_allows_retry(&mut self) -> bool {
+    fn budget_allows_retry(&mut self, key: usize) -> bool {
+        if self.model.now < self.model.paused_until || self.model.is_key_paused(key) {
+            return true;
+        }
         let second = self.model.now.as_secs();
-        let recent = self.budget_log.iter().filter(|(at, _)| second < at + 10);
+        let recent = self.budget_logs[key]
+            .iter()
+            .filter(|(at, _)| second < at + 10);
         let count = |retries| recent.clone().filter(|it| it.1 == retries).count() as f64;
         let allows = |share: f64| count(true) + 1.0 <= 10.0 + share * count(false);
         let is_allowed = self.retry_budget.is_none_or(allows);
-        self.budget_log.extend(is_allowed.then_some((second, true)));
+        self.budget_logs[key].extend(is_allowed.then_some((second, true)));
         self.totals.retries_denied += u64::from(!is_allowed);
         is_allowed
     }
@@ -325,6 +364,7 @@ impl World {
             weight: 1,
             charges: [1; 2],
             key: 0,
+            has_feedback: true,
             is_retry: false,
             since: self.model.now,
             meters: 0,

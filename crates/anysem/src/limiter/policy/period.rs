@@ -1,0 +1,106 @@
+//! One period of one quota.
+
+use alloc::boxed::Box;
+
+use super::server_count::ServerCount;
+use crate::Rate;
+use crate::limiter::demand::QuotaId;
+use crate::rate::Rules;
+use crate::rate::time::{NEVER, Nanos};
+
+#[derive(Clone)]
+pub(super) struct Period {
+    pub(super) quota: QuotaId,
+    pub(super) rules: Rules,
+    server_count: Option<Box<ServerCount>>,
+    /// The tokens of the jobs that wait, and of those that have been offered a start.
+    pub(super) queued: u64,
+    pub(super) offered: u64,
+    /// At least the charge of each job that waits.
+    pub(super) costliest: u32,
+    /// All that was ever spent, refunds aside. It wraps.
+    pub(super) spent: u32,
+    /// Running attempts that may get a refund.
+    pub(super) refundable: u32,
+}
+
+impl Period {
+    pub(super) fn new(quota: QuotaId, rate: Rate) -> Self {
+        Self {
+            quota,
+            rules: Rules::new(rate),
+            server_count: None,
+            queued: 0,
+            offered: 0,
+            costliest: 0,
+            spent: 0,
+            refundable: 0,
+        }
+    }
+
+    #[inline]
+    fn due_by_server(&self, tokens: u64) -> Nanos {
+        self.server_count.as_ref().map_or(0, |it| it.due(tokens))
+    }
+
+    /// When `cost` can go, offers aside.
+    #[inline]
+    pub(super) fn due(&self, cost: u32) -> Nanos {
+        let due = self.rules.due(cost).unwrap_or(NEVER);
+        due.max(self.due_by_server(cost.into()))
+    }
+
+    /// `None` if `cost` can go now beside the offers. Otherwise when it is due, offers aside.
+    pub(super) fn short_until(&self, cost: u32, now: Nanos) -> Option<Nanos> {
+        let wanted = self.offered + u64::from(cost);
+        if self.rules.has(wanted, now) && self.due_by_server(wanted) <= now {
+            return None;
+        }
+        // A paced rate never has a cost that is above its burst, but lets it go when it is due.
+        Some(self.due(cost)).filter(|due| *due > now || self.offered > 0)
+    }
+
+    /// When `cost` can follow `ahead` tokens, if they go from `now` on.
+    pub(super) fn due_behind(&self, ahead: u64, cost: u32, now: Nanos) -> Nanos {
+        let due = now.saturating_add(self.rules.wait_behind(ahead, cost, now));
+        due.max(self.due_by_server(ahead + u64::from(cost)))
+    }
+
+    pub(super) fn available(&self, now: Nanos) -> u64 {
+        let by_server = self.server_count.as_ref().map(|it| it.available(now));
+        self.rules.available(now).min(by_server.unwrap_or(u64::MAX))
+    }
+
+    #[inline]
+    pub(super) fn spend(&mut self, cost: u32, now: Nanos) {
+        self.rules.spend(cost, now);
+        self.spent = self.spent.wrapping_add(cost);
+        if let Some(count) = &mut self.server_count {
+            count.spend(cost.into(), u64::MAX);
+        }
+    }
+
+    /// Settles the attempt with that number, which started `at` that time.
+    pub(super) fn correct(
+        &mut self,
+        (number, at): (u64, Nanos),
+        charged: u32,
+        used: u32,
+        now: Nanos,
+    ) {
+        self.rules.correct(at, charged, used, now);
+        if let Some(count) = &mut self.server_count {
+            count.spend(i64::from(used) - i64::from(charged), number);
+        }
+    }
+
+    pub(super) fn obey(&mut self, count: ServerCount, now: Nanos) {
+        let known = self.server_count.get_or_insert_with(|| Box::new(count));
+        known.update(count, now);
+    }
+
+    pub(super) fn forgotten_at(&self) -> Nanos {
+        let by_server = self.server_count.as_ref().map_or(0, |it| it.resets_at);
+        self.rules.forgotten_at().max(by_server)
+    }
+}
