@@ -166,6 +166,8 @@ impl Feedback {
 pub(crate) enum Load {
     Overloaded,
     Ignored,
+    /// Its deadline left it too little time. That is as if its caller had hung up.
+    Hurried,
 }
 
 #[derive(Debug)]

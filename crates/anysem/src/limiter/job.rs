@@ -208,7 +208,7 @@ impl Job {
     ) -> Report {
         let mut report = Report::default();
         if let (Err(Error::TimedOut), Some(started_at)) = (outcome, self.started_at) {
-            report.load = self.deadlines.hurried(started_at).then_some(Load::Ignored);
+            report.load = self.deadlines.hurried(started_at).then_some(Load::Hurried);
         }
         if !Fb::IS_SET {
             return report;

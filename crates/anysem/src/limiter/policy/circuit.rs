@@ -193,7 +193,7 @@ fn has_failed(ending: &Ending<'_>) -> Option<bool> {
     let report = ending.report;
     match (report.load, ending.outcome) {
         _ if report.throttled.is_some() => None,
-        (Some(Load::Ignored), _) | (_, Outcome::Cancelled) => None,
+        (Some(Load::Ignored | Load::Hurried), _) | (_, Outcome::Cancelled) => None,
         (Some(Load::Overloaded), _) | (_, Outcome::Error(_)) => Some(true),
         (None, outcome) => Some(outcome == Outcome::Failed && !report.is_permanent),
     }

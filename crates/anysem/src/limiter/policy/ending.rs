@@ -8,6 +8,8 @@ use crate::rate::time::Nanos;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Start {
     pub(crate) at: Nanos,
+    /// How long it had been in the queue.
+    pub(crate) waited: Nanos,
     /// How many attempts started before it. Times would not order those of one clock tick.
     pub(crate) number: u64,
     /// Its number with its key's breaker.

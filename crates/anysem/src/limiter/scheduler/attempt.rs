@@ -23,6 +23,7 @@ impl Scheduler {
         let job = &mut self.queue[id];
         job.start = Start {
             at: now,
+            waited: job.start.waited,
             number: self.totals.attempts,
             number_in_key,
             load: self.bounds.load(),

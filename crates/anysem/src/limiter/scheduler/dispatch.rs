@@ -156,6 +156,7 @@ impl Scheduler {
         }
         let waited = self.clock.now() - self.queue[id].queued_at;
         self.totals.add_wait(waited);
+        self.queue[id].start.waited = waited;
         true
     }
 

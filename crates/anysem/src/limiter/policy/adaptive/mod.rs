@@ -127,7 +127,7 @@ impl AdaptiveLimit {
             (Some(Load::Overloaded), _) | (None, Outcome::Error(Error::TimedOut)) => true,
             (None, Outcome::Succeeded) => false,
             // An error often comes back at once, so its latency says nothing about load.
-            (Some(Load::Ignored) | None, _) => return self.limit(),
+            (Some(Load::Ignored | Load::Hurried) | None, _) => return self.limit(),
         };
         let jobs_wait_for_slots = mem::take(&mut self.had_demand);
         self.record(Sample {
