@@ -80,12 +80,7 @@ use crate::{Acquire, Request, SemaphorePermit, TryAcquireError};
 ///
 /// # Coming from tokio
 ///
-/// Every method of `tokio::sync::Semaphore` is here and behaves the same, except that:
-///
-/// - `new` is `const`, and the futures have names;
-/// - the `blocking_*` calls cannot tell that they are on a runtime's thread;
-/// - a free permit never makes the task yield (`anysem-tokio` has an acquire that does);
-/// - [`MAX_PERMITS`](Self::MAX_PERMITS) is lower.
+#[doc = include_str!("../from-tokio.md")]
 pub struct Semaphore(Engine);
 
 impl Handle for &Semaphore {

@@ -21,7 +21,8 @@
 //! section (`masked.rs`, which uses neither `OWNED` nor `HAS_PENDING`).
 //!
 //! The *head* is the first waiter. It is *due* when the count covers its weight or the semaphore is
-//! closed. To *settle* a waiter is to store its outcome, after which its future may free it.
+//! closed. To *settle* a waiter is to store its outcome, after which its future may free it. Permits
+//! stay in the count until the head can be served whole, so a cancelled waiter has nothing to undo.
 //!
 //! # Invariants
 //!

@@ -1,4 +1,6 @@
 //! Blocking a thread until a waiter is settled.
+//!
+//! Not with `parking_lot`, whose unpark can allocate and can wait for a stopped thread.
 
 use super::waiter::{State, Waiter};
 use super::wake_handle::WakeHandle;

@@ -19,8 +19,9 @@ use mapped::MappedMutexGuard;
 
 /// A fair async mutex, whose guard may be held across `.await`. A panic does not poison it.
 ///
-/// It has every method of `tokio::sync::Mutex`. Like [`Semaphore`](crate::Semaphore), it works on
-/// any executor, never allocates, and on bare metal may be used from interrupts.
+/// Like [`Semaphore`](crate::Semaphore), it works on any executor, never allocates, and on bare
+/// metal may be used from interrupts. It has every method of `tokio::sync::Mutex`, with
+/// [a few differences](crate::Semaphore#coming-from-tokio): above all, a free lock never yields.
 ///
 /// # Fairness
 ///

@@ -22,8 +22,9 @@ const MAX_READERS: u32 = u32::MAX >> 3;
 /// A fair async reader-writer lock: many readers or one writer. Its guards may be held across
 /// `.await`, and a panic does not poison it.
 ///
-/// It has every method of `tokio::sync::RwLock`. Like [`Semaphore`](crate::Semaphore), it works on
-/// any executor, never allocates, and on bare metal may be used from interrupts.
+/// Like [`Semaphore`](crate::Semaphore), it works on any executor, never allocates, and on bare
+/// metal may be used from interrupts. It has every method of `tokio::sync::RwLock`, with
+/// [a few differences](crate::Semaphore#coming-from-tokio): above all, a free lock never yields.
 ///
 /// # Fairness
 ///
