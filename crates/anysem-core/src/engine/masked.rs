@@ -69,20 +69,22 @@ impl Engine {
         let someone_waits = self.with_list(|list| {
             // SAFETY: passed on to the caller.
             unsafe { list.update_waiter(waiter.into(), replacement) };
-            self.clear_queued_if_empty(list);
-            list.len() > 0
+            self.update_queued(list)
         });
         if someone_waits {
             self.serve(self.word.peek());
         }
     }
 
+    /// Clears `QUEUED` if nobody is left, and returns whether someone is.
     #[inline]
-    fn clear_queued_if_empty(&self, list: &Held<'_>) {
+    fn update_queued(&self, list: &Held<'_>) -> bool {
         if list.len() == 0 {
             // Relaxed: it hands nothing to anyone.
             self.word.0.fetch_and(!QUEUED, Relaxed);
+            return false;
         }
+        true
     }
 
     /// Calls [`Held::settle_head_by`] and wakes the head. Returns whether it settled a waiter.
@@ -92,7 +94,7 @@ impl Engine {
     ) -> bool {
         let settled = self.with_list(|list| {
             let settled = list.settle_head_by(decide);
-            self.clear_queued_if_empty(list);
+            self.update_queued(list);
             settled
         });
         settled.map(WakeHandle::wake).is_some()

@@ -78,9 +78,14 @@ impl Word {
     /// The word after a newcomer has taken `weight` permits, if it may.
     #[inline]
     fn taken(self, weight: usize) -> Option<Self> {
-        // One test for all three, since it lies between every acquire's load and its swap.
         let rest = self.plus(-(weight as isize));
-        (!rest.has(IN_DEBT | CLOSED | QUEUED)).then_some(rest)
+        // The same test. One mask is quicker on a large processor, and dearer on a small chip.
+        let is_refused = if cfg!(target_os = "none") {
+            self.has(CLOSED | QUEUED) || !self.covers(weight)
+        } else {
+            rest.has(CLOSED | QUEUED | IN_DEBT)
+        };
+        (!is_refused).then_some(rest)
     }
 
     #[inline]
