@@ -136,22 +136,29 @@ fn a_waker_may_cancel_the_readers_behind_it_and_queue_a_writer() {
 #[cfg(feature = "std")]
 #[test]
 fn a_readers_waker_may_block_on_a_write() {
+    use std::collections::VecDeque;
+
     for blocks in 0..5 {
         let lock = Arc::new(RwLock::new(0));
         let guard = lock.try_write().unwrap();
+        let readers = Arc::new(Mutex::new(VecDeque::<Task<_>>::new()));
         for number in 0..5 {
-            // The waker runs its task, as an inline executor's does.
-            let task = Arc::new(Mutex::new(None::<Task<_>>));
+            // From that waker on, each runs the readers that were woken, as an inline executor does.
             let waker = waker_fn::waker_fn({
-                let (lock, task) = (lock.clone(), task.clone());
+                let (lock, readers) = (lock.clone(), readers.clone());
                 move || {
-                    drop(task.lock().unwrap().take().unwrap().finish());
                     if number == blocks {
+                        let mut woken: Vec<_> = readers.lock().unwrap().drain(..=blocks).collect();
+                        woken.iter_mut().for_each(|reader| drop(reader.finish()));
                         *lock.blocking_write() += 1;
+                    } else if number > blocks {
+                        let mut own = readers.lock().unwrap().pop_front().unwrap();
+                        drop(own.finish());
                     }
                 }
             });
-            *task.lock().unwrap() = Some(Task::waiting_with(lock.clone().read_owned(), &waker));
+            let reader = Task::waiting_with(lock.clone().read_owned(), &waker);
+            readers.lock().unwrap().push_back(reader);
         }
         drop(guard);
         assert_eq!(*lock.try_write().unwrap(), 1);
