@@ -1,7 +1,9 @@
 //! One tenant floods an axum server while three others are quiet: first without keys, then with.
+//! Then two tenants' plans are changed while the server runs.
 //!
 //! `cargo run --example tenants`
 
+mod plans;
 mod traffic;
 
 use std::time::Duration;
@@ -42,7 +44,8 @@ async fn main() -> Result<(), BoxError> {
     println!("\nWithout keys\n{before}");
     let after = traffic::send_to(with_keys()).await?;
     println!("With keys\n{after}");
-    check(&before, &after)
+    check(&before, &after)?;
+    plans::show().await
 }
 
 fn check(before: &Report, after: &Report) -> Result<(), BoxError> {

@@ -69,6 +69,7 @@ mod macros;
 pub mod diagnostics;
 mod events;
 mod finally;
+mod invalid_limit;
 #[cfg(feature = "std")]
 pub mod keyed;
 mod lock;
@@ -88,6 +89,7 @@ pub use anysem_core::{
     Mutex, MutexGuard, ReadLock, Request, RwLock, RwLockMappedWriteGuard, RwLockReadGuard,
     RwLockWriteGuard, Semaphore, SemaphorePermit, TryAcquireError, TryLockError, WriteLock,
 };
+pub use invalid_limit::InvalidLimit;
 #[cfg(feature = "std")]
 #[doc(inline)]
 pub use keyed::{KeyedPool, KeyedSlot};
@@ -119,7 +121,7 @@ cfg_arc! {
     pub use any_timer::{AnySleep, AnyTimer};
     pub use batches::{Batches, batches};
     #[doc(inline)]
-    pub use limiter::{Breaker, Error, Limiter};
+    pub use limiter::{Breaker, Error, KeyLimits, Limiter};
     #[doc(inline)]
     pub use pool::SharedPool;
     pub use serial_queue::{Enqueued, SerialQueue};

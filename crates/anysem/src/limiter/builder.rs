@@ -12,7 +12,7 @@ use super::scheduler::Config;
 use super::shared::{Settings, Shared};
 use crate::pool::check_limit;
 use crate::rate::time::nanos;
-use crate::{AnyTimer, Rate, Retry, Timer};
+use crate::{AnyTimer, InvalidLimit, Rate, Retry, Timer};
 
 impl Limiter {
     /// Starts setting up a limiter that keeps time by `timer`, such as an adapter's `Tokio`.
@@ -88,6 +88,11 @@ impl Builder {
         self
     }
 
+    /// Like [`limit`](Self::limit), but fails where that panics.
+    pub fn try_limit(self, slots: usize) -> Result<Self, InvalidLimit> {
+        InvalidLimit::check_slots(slots).map(|()| self.limit(slots))
+    }
+
     /// In place of a fixed [`limit`](Self::limit), finds one within `slots` that keeps the server
     /// busy without queueing inside it. It judges by attempts' latency, by timeouts, and by
     /// [`Feedback::overloaded`](super::Feedback::overloaded).
@@ -137,6 +142,7 @@ impl Builder {
     }
 
     /// Lets the jobs of one key use at most `slots` at a time. Jobs without a key count as one key.
+    /// This and the other `*_per_key` settings are the default for [`KeyLimits`](super::KeyLimits).
     ///
     /// # Panics
     ///
@@ -149,8 +155,9 @@ impl Builder {
     }
 
     /// Starts the attempts of each key no faster than `rate`. Each spends its job's `cost`.
+    ///
+    /// Call it again to add another period. A second rate with the same period replaces the first.
     pub fn rate_per_key(mut self, rate: Rate) -> Self {
-        self.config.limits_per_key.quotas.clear();
         self.config
             .limits_per_key
             .add_quota(QuotaId::RATE_NAME, rate);
@@ -264,6 +271,8 @@ impl Builder {
         let settings = Settings {
             time_limits: self.time_limits,
             retries: self.config.retry.map(|policy| policy.max_retries()),
+            #[cfg(feature = "http")]
+            is_adaptive: self.config.limits.adaptive.is_some(),
             has_breaker: self.config.limits_per_key.breaker.is_some(),
         };
         Limiter(Arc::new(Shared::new(self.timer, self.config, settings)))

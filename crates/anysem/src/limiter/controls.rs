@@ -1,6 +1,7 @@
 //! Changing a limiter while it runs, and stopping it.
 
 use alloc::sync::Arc;
+use core::hash::Hash;
 use core::time::Duration;
 
 use super::demand::QuotaId;
@@ -91,6 +92,35 @@ impl Limiter {
         self.0.update(|scheduler| scheduler.pause_for(duration));
     }
 
+    /// Starts no attempt of one [key](super::Run::key) for `duration`. After several calls, the latest
+    /// end wins.
+    ///
+    /// # Examples
+    ///
+    /// Leave one host alone, and drop the work that waits for it:
+    ///
+    /// ```
+    /// use anysem::{Error, Limiter};
+    /// use anysem_tokio::Tokio;
+    /// use std::time::Duration;
+    ///
+    /// #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// async fn main() {
+    ///     let api = Limiter::builder(Tokio).build();
+    ///     api.pause_key_for("a.example", Duration::from_secs(30));
+    ///     let held_back = tokio::spawn(api.acquire().key("a.example"));
+    ///     assert!(api.acquire().key("b.example").await.is_ok());
+    ///
+    ///     api.clear_key("a.example");
+    ///     assert_eq!(held_back.await.unwrap().err(), Some(Error::Cleared));
+    /// }
+    /// ```
+    pub fn pause_key_for(&self, key: impl Hash, duration: Duration) {
+        let key = self.0.key(key);
+        self.0
+            .update(|scheduler| scheduler.pause_key_for(key, duration));
+    }
+
     /// Ends a [`pause_for`](Self::pause_for) now. It does not end a [`pause`](Self::pause), or the
     /// pause of a key.
     ///
@@ -115,6 +145,13 @@ impl Limiter {
     /// Running attempts finish, but are not retried. Later jobs run as usual.
     pub fn clear(&self) {
         self.0.update(|scheduler| scheduler.clear());
+    }
+
+    /// Like [`clear`](Self::clear), for the jobs of one [key](super::Run::key). Its pause and what it
+    /// has spent stay. [`pause_key_for`](Self::pause_key_for) has an example.
+    pub fn clear_key(&self, key: impl Hash) {
+        let key = self.0.key(key);
+        self.0.update(|scheduler| scheduler.clear_key(key));
     }
 
     /// Like [`clear`](Self::clear) with [`Error::Closed`](super::Error::Closed), and refuses all

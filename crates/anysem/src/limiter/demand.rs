@@ -16,6 +16,7 @@ pub(crate) struct Demand {
     pub(crate) share: u32,
     /// Whether its caller may correct its charges after the start.
     pub(crate) has_feedback: bool,
+    pub(crate) has_key_limits: bool,
     /// Its last attempt failed while its key's breaker was open.
     pub(crate) has_failed_probe: bool,
 }
@@ -30,8 +31,17 @@ impl Default for Demand {
             key: Key::NONE,
             share: 1,
             has_feedback: false,
+            has_key_limits: false,
             has_failed_probe: false,
         }
+    }
+}
+
+impl Demand {
+    /// Whether its key's bounds matter, even on a limiter that has no `*_per_key` settings.
+    #[inline]
+    pub(crate) fn needs_its_key(&self) -> bool {
+        self.key != Key::NONE || self.has_key_limits
     }
 }
 
@@ -107,7 +117,7 @@ impl Charges {
 }
 
 /// The set of quotas of which a job is charged nothing. Jobs of one class never pass each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Class(u64);
 
 /// A 128-bit hash of a user's key. It is keyed with a secret, so nobody can choose keys that collide.

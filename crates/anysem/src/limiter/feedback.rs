@@ -42,15 +42,24 @@ use crate::rate::time::{Nanos, nanos};
 /// ```
 #[derive(Debug)]
 pub struct Feedback {
-    quota_names: Arc<Limits>,
+    /// `None` if any name will do, since one plan may lack a quota that another has.
+    quota_names: Option<Arc<Limits>>,
     pub(super) report: Report,
 }
 
 impl Feedback {
-    pub(super) fn new(quota_names: Arc<Limits>, report: Report) -> Self {
+    pub(super) fn new(quota_names: Option<Arc<Limits>>, report: Report) -> Self {
         Self {
             quota_names,
             report,
+        }
+    }
+
+    #[track_caller]
+    fn id_of(&self, name: &str) -> QuotaId {
+        match &self.quota_names {
+            Some(names) => names.id_of(name),
+            None => QuotaId::of(name),
         }
     }
 
@@ -60,15 +69,16 @@ impl Feedback {
     ///
     /// # Panics
     ///
-    /// If the limiter has no quota of that name.
+    /// If the limiter has no quota of that name and the job has no `key_limits`.
     #[track_caller]
     pub fn used(&mut self, name: &str, tokens: u32) {
-        self.report.used.set(self.quota_names.id_of(name), tokens);
+        self.report.used.set(self.id_of(name), tokens);
     }
 
     /// The server has said that `tokens` of the quota `name` are left until it resets, in `reset_in`.
     /// Until then at most that many more are spent, less what has started since this attempt did.
-    /// It never allows more than the quota does.
+    /// It never allows more than the quota does. If the job's key has a quota of that name, the count
+    /// is of that one.
     ///
     /// # Examples
     ///
@@ -98,11 +108,12 @@ impl Feedback {
     ///
     /// # Panics
     ///
-    /// If the limiter has no quota of that name.
+    /// If the limiter has no quota of that name and the job has no `key_limits`.
     #[track_caller]
     pub fn remaining(&mut self, name: &str, tokens: u32, reset_in: Duration) {
+        let quota = self.id_of(name);
         self.report.remaining.push(Remaining {
-            quota: self.quota_names.id_of(name),
+            quota,
             tokens,
             resets_in: nanos(reset_in),
         });
@@ -186,6 +197,8 @@ pub(crate) struct Report {
     pub(super) remaining: Vec<Remaining>,
     /// `retry_if` would not retry the error.
     pub(super) is_permanent: bool,
+    /// How long the reply's body waited to be read, which says nothing about the server.
+    pub(super) reader_wait: Nanos,
 }
 
 impl Report {

@@ -96,7 +96,7 @@ impl Limiter {
             .update(|scheduler| scheduler.stats(&self.0.quota_names))
     }
 
-    /// The counts of one [key](super::Run::key). They are all 0 for a key that has no jobs.
+    /// The jobs of one [key](super::Run::key), and what is left of its quotas.
     ///
     /// Pass the type that the jobs were given: `Some("acme")` is another key than `"acme"`.
     ///
@@ -117,7 +117,7 @@ impl Limiter {
     /// ```
     pub fn key_stats(&self, key: impl Hash) -> KeyStats {
         let key = self.0.key(key);
-        self.0.with(|scheduler| scheduler.key_stats(key))
+        self.0.update(|scheduler| scheduler.key_stats(key))
     }
 }
 

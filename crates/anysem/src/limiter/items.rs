@@ -1,6 +1,7 @@
 //! The launcher for a limiter's maps and streams: each item goes through it as a job of its own.
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 use core::time::Duration;
@@ -9,20 +10,16 @@ use anysem_core::diagnostics::Trace;
 use futures_core::Stream;
 use pin_project_lite::pin_project;
 
+use super::backlog::{Backlog, LineId, Wait};
 use super::error::Error;
 use super::feedback::OnAttempt;
+use super::generation::Generation;
 use super::job::Job;
-use super::options::{JobOptions, Options};
-use super::queue::{Id, Origin};
-use super::scheduler::Generation;
+use super::options::{JobOptions, Options, PerItem, RequestOptions};
+use super::queue::{BATCH, Id, Origin};
 use super::shared::Shared;
 use crate::many::Launcher;
 use crate::notify::LimitWatch;
-
-/// No more items are pulled while as many wait for a retry as the limit, kept within these bounds.
-/// The lower keeps a few failures from stalling a small limit; the upper serves one with no limit.
-const RETRIES_WAITING_MIN: usize = 32;
-const RETRIES_WAITING_MAX: usize = 1024;
 
 pin_project! {
     pub(super) struct ItemJob<Item, Fut> {
@@ -31,7 +28,17 @@ pin_project! {
         attempt: Option<Fut>,
         job: Job,
         item: Item,
+        ticket: Ticket,
+        wait: Option<Wait>,
     }
+}
+
+/// What an item is given when it is pulled. From then on it keeps the limiter from being idle.
+struct Ticket {
+    /// In the input.
+    position: usize,
+    generation: Generation,
+    options: JobOptions,
 }
 
 #[derive(PartialEq)]
@@ -41,63 +48,106 @@ pub(super) enum Kind {
 }
 
 /// A map's or stream's standing with its limiter.
-struct Feed {
+struct Feed<Item> {
     shared: Arc<Shared>,
     /// Set for a map, which keeps the limiter from being idle, and whose items are as old as it is.
     /// Those of a stream count from when they are pulled.
     generation: Option<Generation>,
-    first_attempts_waiting: usize,
-    retries_waiting: usize,
-    /// The place that is held for the next item.
-    stand_in: Option<Id>,
+    backlog: Backlog<(Item, Ticket)>,
+    read_ahead: Option<usize>,
+    pulled: usize,
+    has_source_ended: bool,
+    /// How many more items may be parked before the executor gets a turn.
+    parks_left: usize,
+    /// That of the item that is about to start.
+    next: Option<Ticket>,
+    /// The places that are held for the next items of these lines.
+    stand_ins: Vec<(LineId, Id)>,
     limit_watch: LimitWatch<'static>,
     trace: Trace,
 }
 
-impl Feed {
-    /// Waits while too many items wait for a retry.
-    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        while self.retries_waiting >= RETRIES_WAITING_MIN {
-            let limit = self.shared.with(|scheduler| scheduler.limit());
-            if self.retries_waiting < limit.min(RETRIES_WAITING_MAX) {
+impl<Item> Feed<Item> {
+    /// The next item to submit. `options_of` is called once for each item, as it is pulled.
+    #[inline]
+    fn poll_next(
+        &mut self,
+        mut source: Pin<&mut impl Stream<Item = Item>>,
+        read_ahead: usize,
+        mut options_of: impl FnMut(&Item, &Arc<Shared>) -> JobOptions,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<(Item, Ticket)>> {
+        self.follow_limit(cx);
+        let mut next = self.backlog.pop();
+        while next.is_none() && !self.has_source_ended && self.backlog.has_room(read_ahead) {
+            if self.parks_left == 0 {
+                cx.waker().wake_by_ref();
                 break;
             }
+            let Some(item) = ready!(source.as_mut().poll_next(cx)) else {
+                self.has_source_ended = true;
+                break;
+            };
+            let ticket = Ticket {
+                options: options_of(&item, &self.shared),
+                position: self.pulled,
+                generation: self.shared.with(|it| it.enter(self.generation)),
+            };
+            self.pulled = self.pulled.wrapping_add(1);
+            next = (self.backlog).push(LineId::of(&ticket.options.demand), (item, ticket));
+            self.parks_left -= usize::from(next.is_none());
+        }
+        match next {
+            None if !self.has_source_ended || self.backlog.has_parked() => Poll::Pending,
+            next => Poll::Ready(next),
+        }
+    }
+
+    #[inline]
+    fn follow_limit(&mut self, cx: &mut Context<'_>) {
+        while self.backlog.depends_on_limit() {
+            let limit = self.shared.with(|scheduler| scheduler.limit());
+            self.backlog.set_limit(limit);
             let shared = Arc::clone(&self.shared);
             let rise = || async move {
                 let has_risen = || shared.with(|scheduler| scheduler.limit()) > limit;
                 shared.limit_rose.wait_until(has_risen).await;
             };
-            ready!(self.limit_watch.poll_change(limit, rise, cx));
+            if self.limit_watch.poll_change(limit, rise, cx).is_pending() {
+                break;
+            }
         }
-        Poll::Ready(())
     }
 
-    fn give_up_place(&mut self) {
-        if let Some(stand_in) = self.stand_in.take() {
+    fn give_up_places(&mut self) {
+        while let Some((_, stand_in)) = self.stand_ins.pop() {
             self.shared.update(|it| it.drop_stand_ins(Some(stand_in)));
         }
     }
 }
 
-impl Drop for Feed {
+impl<Item> Drop for Feed<Item> {
     fn drop(&mut self) {
-        let (stand_in, is_map) = (self.stand_in.take(), self.generation.is_some());
-        self.shared.update(|scheduler| {
-            scheduler.drop_stand_ins(stand_in);
-            if is_map {
-                scheduler.leave();
-            }
-        });
+        // The items themselves are dropped outside the lock.
+        let parked = core::mem::replace(&mut self.backlog, Backlog::new()).into_parked();
+        for (_item, ticket) in parked {
+            self.shared.update(|it| it.leave(ticket.generation));
+        }
+        self.give_up_places();
+        if let Some(generation) = self.generation {
+            self.shared.update(|it| it.leave(generation));
+        }
     }
 }
 
-pub(super) struct ItemLauncher<F, If, After, On, Fb> {
-    feed: Feed,
+pub(super) struct ItemLauncher<Item, F, If, After, On, Fb, Opt> {
+    feed: Feed<Item>,
     make_attempt: F,
     options: Options<If, After, On, Fb>,
+    per_item: Opt,
 }
 
-impl<F, If, After, On, Fb> ItemLauncher<F, If, After, On, Fb> {
+impl<Item, F, If, After, On, Fb> ItemLauncher<Item, F, If, After, On, Fb, ()> {
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub(super) fn new(
         shared: &Arc<Shared>,
@@ -107,10 +157,14 @@ impl<F, If, After, On, Fb> ItemLauncher<F, If, After, On, Fb> {
     ) -> Self {
         let feed = Feed {
             shared: Arc::clone(shared),
-            generation: (kind == Kind::Map).then(|| shared.with(|scheduler| scheduler.enter())),
-            first_attempts_waiting: 0,
-            retries_waiting: 0,
-            stand_in: None,
+            generation: (kind == Kind::Map).then(|| shared.with(|it| it.enter(None))),
+            backlog: Backlog::new(),
+            read_ahead: None,
+            pulled: 0,
+            has_source_ended: false,
+            parks_left: 0,
+            next: None,
+            stand_ins: Vec::new(),
             limit_watch: LimitWatch::default(),
             trace: Trace::here(),
         };
@@ -118,9 +172,12 @@ impl<F, If, After, On, Fb> ItemLauncher<F, If, After, On, Fb> {
             feed,
             make_attempt,
             options,
+            per_item: (),
         }
     }
+}
 
+impl<Item, F, If, After, On, Fb, Opt> ItemLauncher<Item, F, If, After, On, Fb, Opt> {
     pub(super) fn shared(&self) -> &Shared {
         &self.feed.shared
     }
@@ -128,11 +185,12 @@ impl<F, If, After, On, Fb> ItemLauncher<F, If, After, On, Fb> {
     pub(super) fn with_options<A, B, C, D>(
         self,
         change: impl FnOnce(Options<If, After, On, Fb>) -> Options<A, B, C, D>,
-    ) -> ItemLauncher<F, A, B, C, D> {
+    ) -> ItemLauncher<Item, F, A, B, C, D, Opt> {
         ItemLauncher {
             feed: self.feed,
             make_attempt: self.make_attempt,
             options: change(self.options),
+            per_item: self.per_item,
         }
     }
 
@@ -140,10 +198,30 @@ impl<F, If, After, On, Fb> ItemLauncher<F, If, After, On, Fb> {
         change(&mut self.options.job);
         self
     }
+
+    /// The read-ahead is `by_default` unless it is set.
+    pub(super) fn with_per_item<New>(
+        mut self,
+        per_item: New,
+        by_default: usize,
+    ) -> ItemLauncher<Item, F, If, After, On, Fb, New> {
+        self.feed.read_ahead.get_or_insert(by_default);
+        ItemLauncher {
+            feed: self.feed,
+            make_attempt: self.make_attempt,
+            options: self.options,
+            per_item,
+        }
+    }
+
+    pub(super) fn with_read_ahead(mut self, items: usize) -> Self {
+        self.feed.read_ahead = Some(items);
+        self
+    }
 }
 
-impl<Item, F, Fut, T, E, If, After, On, Fb> Launcher<Item, ItemJob<Item, Fut>>
-    for ItemLauncher<F, If, After, On, Fb>
+impl<Item, F, Fut, T, E, If, After, On, Fb, Opt> Launcher<Item, ItemJob<Item, Fut>>
+    for ItemLauncher<Item, F, If, After, On, Fb, Opt>
 where
     Item: Clone,
     F: FnMut(Item, u32) -> Fut,
@@ -152,11 +230,17 @@ where
     After: FnMut(&Error<E>) -> Option<Duration>,
     On: FnMut(&Error<E>, u32, Duration),
     Fb: OnAttempt<T, E>,
+    Opt: PerItem<Item>,
 {
-    type Output = Result<T, Error<E>>;
+    /// With the item's position, since items need not start in their order.
+    type Output = (usize, Result<T, Error<E>>);
 
     fn limit(&self) -> usize {
         self.feed.shared.with(|scheduler| scheduler.limit())
+    }
+
+    fn poll_began(&mut self) {
+        self.feed.parks_left = BATCH;
     }
 
     fn poll_item(
@@ -164,27 +248,37 @@ where
         source: Pin<&mut impl Stream<Item = Item>>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Item>> {
-        let feed = &mut self.feed;
-        let has_room = feed.first_attempts_waiting == 0 && feed.poll_room(cx).is_ready();
-        let item = if has_room {
-            source.poll_next(cx)
-        } else {
-            Poll::Pending
+        let (feed, of_all) = (&mut self.feed, &self.options.job);
+        let options_of = |item: &Item, shared: &_| match (of_all.clone(), Opt::IS_SET) {
+            (job, true) => {
+                let shared = Arc::clone(shared);
+                self.per_item.call(item, RequestOptions { shared, job }).job
+            }
+            (job, false) => job,
         };
-        if !matches!(item, Poll::Ready(Some(_))) {
-            feed.give_up_place();
-        }
-        item
+        let next = feed.poll_next(source, feed.read_ahead.unwrap_or(1), options_of, cx);
+        let Poll::Ready(Some((item, ticket))) = next else {
+            feed.give_up_places();
+            return next.map(|_| None);
+        };
+        feed.next = Some(ticket);
+        Poll::Ready(Some(item))
     }
 
     fn start(&mut self, item: Item) -> ItemJob<Item, Fut> {
         let feed = &mut self.feed;
-        let mut job = Job::new(&feed.shared, Origin::Item, feed.generation);
-        (job.stand_in, job.trace) = (feed.stand_in.take(), feed.trace.fork());
+        let ticket = feed.next.take().expect("an item was pulled");
+        let mut job = Job::entered(Arc::clone(&feed.shared), Origin::Item, ticket.generation);
+        let line = LineId::of(&ticket.options.demand);
+        let place = feed.stand_ins.iter().position(|it| it.0 == line);
+        job.stand_in = place.map(|index| feed.stand_ins.swap_remove(index).1);
+        job.trace = feed.trace.fork();
         ItemJob {
             attempt: None,
             job,
             item,
+            ticket,
+            wait: None,
         }
     }
 
@@ -194,15 +288,14 @@ where
         cx: &mut Context<'_>,
     ) -> Poll<Self::Output> {
         let (this, feed) = (job.project(), &mut self.feed);
-        feed.first_attempts_waiting -= usize::from(this.job.awaits_first_attempt());
-        feed.retries_waiting -= usize::from(this.job.awaits_retry());
         let make_attempt = |attempt| (self.make_attempt)(this.item.clone(), attempt);
-        let outcome = this
-            .job
-            .poll_attempts(cx, this.attempt, make_attempt, &mut self.options);
-        feed.first_attempts_waiting += usize::from(this.job.awaits_first_attempt());
-        feed.retries_waiting += usize::from(this.job.awaits_retry());
-        feed.stand_in = feed.stand_in.or_else(|| this.job.stand_in.take());
-        outcome
+        let (options, callbacks) = (&this.ticket.options, &mut self.options.callbacks);
+        let outcome = (this.job).poll_attempts(cx, this.attempt, make_attempt, options, callbacks);
+        let (line, wait) = (LineId::of(&options.demand), this.job.wait());
+        feed.backlog
+            .note(line, core::mem::replace(this.wait, wait), wait);
+        feed.stand_ins
+            .extend(this.job.stand_in.take().map(|it| (line, it)));
+        outcome.map(|outcome| (this.ticket.position, outcome))
     }
 }

@@ -7,12 +7,14 @@ use core::time::Duration;
 
 use anysem_core::diagnostics::Trace;
 
+use super::backlog::Wait;
 use super::deadlines::Deadlines;
 use super::error::Error;
-use super::feedback::{Feedback, Load, OnAttempt, Report};
-use super::options::{JobOptions, Options};
+use super::feedback::{Load, OnAttempt, Report};
+use super::generation::Generation;
+use super::options::{Callbacks, JobOptions};
 use super::queue::{Id, Origin};
-use super::scheduler::{Arrival, Failure, Generation, Poller, Progress};
+use super::scheduler::{Arrival, Failure, Poller, Progress};
 use super::shared::{Settings, Shared};
 use super::sleep::Sleep;
 use super::stats::Outcome;
@@ -37,6 +39,8 @@ pub(super) struct Job {
     stage: Stage,
     origin: Origin,
     generation: Generation,
+    /// At its last poll. Only the item of a map asks.
+    is_held_by_key: bool,
     attempt: u32,
     /// When the attempt started, once the clock has been read.
     started_at: Option<Nanos>,
@@ -49,20 +53,24 @@ pub(super) struct Job {
 }
 
 impl Job {
-    /// A job that is unfinished from now on. The item of a map passes the map's `generation`.
+    /// A job that is unfinished from now on.
     #[inline]
     #[cfg_attr(anysem_diagnostics, track_caller)]
-    pub(super) fn new(
-        shared: &Arc<Shared>,
-        origin: Origin,
-        generation: Option<Generation>,
-    ) -> Self {
-        let current = shared.with(|scheduler| scheduler.enter());
+    pub(super) fn new(shared: Arc<Shared>, origin: Origin) -> Self {
+        let generation = shared.with(|scheduler| scheduler.enter(None));
+        Self::entered(shared, origin, generation)
+    }
+
+    /// One that the scheduler already counts as unfinished.
+    #[inline]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
+    pub(super) fn entered(shared: Arc<Shared>, origin: Origin, generation: Generation) -> Self {
         Self {
-            shared: Arc::clone(shared),
+            shared,
             stage: Stage::New,
             origin,
-            generation: generation.unwrap_or(current),
+            generation,
+            is_held_by_key: false,
             attempt: 0,
             started_at: None,
             deadlines: Deadlines::NONE,
@@ -76,12 +84,12 @@ impl Job {
         &self.shared
     }
 
-    pub(super) fn awaits_first_attempt(&self) -> bool {
-        self.attempt == 0 && matches!(self.stage, Stage::Waiting(_))
-    }
-
-    pub(super) fn awaits_retry(&self) -> bool {
-        self.attempt > 0 && matches!(self.stage, Stage::Waiting(_))
+    pub(super) fn wait(&self) -> Option<Wait> {
+        matches!(self.stage, Stage::Waiting(_)).then_some(match self.attempt {
+            0 if self.is_held_by_key => Wait::Key,
+            0 => Wait::Limiter,
+            _ => Wait::Retry,
+        })
     }
 
     /// Ready once the attempt may run, and for as long as it does. A refusal finishes the job.
@@ -95,6 +103,9 @@ impl Job {
             Stage::New | Stage::Waiting(_) => {}
             Stage::Running(_) | Stage::RunningBare(_) => return Poll::Ready(Ok(())),
             Stage::Finished => panic!("a limiter's future was polled after it finished"),
+        }
+        if let Some(name) = &options.unknown_quota {
+            self.shared.quota_names.reject(name);
         }
         let (resource, demand) = (&self.shared.resource, &options.demand);
         let waker = (self.trace).waiting(resource, demand.weight, demand.priority, cx.waker());
@@ -116,6 +127,7 @@ impl Job {
                 _ => {
                     let arrival = Arrival {
                         demand,
+                        key_limits: options.key_limits.as_ref().map(|it| &it.0),
                         origin: self.origin,
                         generation: self.generation,
                         stand_in: self.stand_in.take(),
@@ -130,6 +142,8 @@ impl Job {
                 }
                 Progress::Waiting { id, at, until } => {
                     (self.stage, now, check_at) = (Stage::Waiting(id), at, until);
+                    self.is_held_by_key =
+                        self.origin == Origin::Item && scheduler.is_held_by_key(id);
                 }
                 Progress::Refused(error) => (self.stage, refusal) = (Stage::Finished, Some(error)),
             }
@@ -204,6 +218,7 @@ impl Job {
     pub(super) fn ask_feedback<T, E, Fb: OnAttempt<T, E>>(
         &self,
         outcome: &Result<T, Error<E>>,
+        options: &JobOptions,
         on_attempt: &mut Fb,
     ) -> Report {
         let mut report = Report::default();
@@ -213,7 +228,7 @@ impl Job {
         if !Fb::IS_SET {
             return report;
         }
-        let mut feedback = Feedback::new(Arc::clone(&self.shared.quota_names), report);
+        let mut feedback = self.shared.feedback(options.demand.has_key_limits, report);
         on_attempt.call(outcome, &mut feedback);
         feedback.report
     }
@@ -225,7 +240,8 @@ impl Job {
         cx: &mut Context<'_>,
         mut attempt: Pin<&mut Option<Fut>>,
         make_attempt: impl FnOnce(u32) -> Fut,
-        options: &mut Options<If, After, On, Fb>,
+        options: &JobOptions,
+        callbacks: &mut Callbacks<If, After, On, Fb>,
     ) -> Poll<Result<T, Error<E>>>
     where
         Fut: Future<Output = Result<T, E>>,
@@ -235,12 +251,12 @@ impl Job {
         Fb: OnAttempt<T, E>,
     {
         if attempt.is_none() {
-            ready!(self.poll_start(cx, &options.job)).map_err(Error::for_job)?;
+            ready!(self.poll_start(cx, options)).map_err(Error::for_job)?;
             attempt.set(Some(make_attempt(self.attempt)));
         }
         let outcome = ready!(self.poll_attempt(cx, attempt));
-        let mut report = self.ask_feedback(&outcome, &mut options.feedback);
-        let (hooks, number) = (&mut options.hooks, self.attempt);
+        let mut report = self.ask_feedback(&outcome, options, &mut callbacks.feedback);
+        let (hooks, number) = (&mut callbacks.hooks, self.attempt);
         let Settings {
             retries,
             has_breaker,
@@ -252,7 +268,7 @@ impl Job {
             report.is_permanent = !(hooks.retry_if)(error);
             if !report.is_permanent && retries > 0 {
                 let hint = (hooks.retry_after)(error);
-                let Some(delay) = self.back_off(Outcome::of(&outcome), &report, hint, &options.job)
+                let Some(delay) = self.back_off(Outcome::of(&outcome), &report, hint, options)
                 else {
                     return Poll::Ready(outcome);
                 };
@@ -279,7 +295,6 @@ impl Job {
             outcome,
             report,
             hint,
-            generation: self.generation,
             deadlines: self.deadlines,
         };
         self.trace.clear();
@@ -288,7 +303,9 @@ impl Job {
         self.shared.update(|scheduler| {
             let id = match self.stage {
                 Stage::Running(id) => id,
-                Stage::RunningBare(weight) => scheduler.record_bare(weight, &options.demand),
+                Stage::RunningBare(weight) => {
+                    scheduler.record_bare(weight, &options.demand, self.generation)
+                }
                 _ => unreachable!("only a running attempt fails"),
             };
             let delay = scheduler.fail(id, failure);
@@ -312,8 +329,12 @@ impl Job {
         self.trace.clear();
         self.sleep.clear();
         match core::mem::replace(&mut self.stage, Stage::Finished) {
-            Stage::New => self.shared.update(|it| it.end_bare(0, outcome)),
-            Stage::RunningBare(weight) => self.shared.update(|it| it.end_bare(weight, outcome)),
+            Stage::New => self
+                .shared
+                .update(|it| it.end_bare(0, self.generation, outcome)),
+            Stage::RunningBare(weight) => self
+                .shared
+                .update(|it| it.end_bare(weight, self.generation, outcome)),
             Stage::Waiting(id) | Stage::Running(id) => {
                 self.shared
                     .update(|scheduler| scheduler.end(id, outcome, report));

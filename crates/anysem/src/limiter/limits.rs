@@ -48,12 +48,29 @@ impl Limits {
     pub(crate) fn id_of(&self, name: &str) -> QuotaId {
         let id = QuotaId::of(name);
         if self.name_of(id).is_none() {
-            let mut names = Vec::from_iter(self.quotas.iter().map(|quota| &*quota.name));
-            names.push(QuotaId::RATE_NAME);
-            names.sort_unstable();
-            names.dedup();
-            panic!("there is no quota named {name:?}, only {names:?}");
+            self.reject(name);
         }
         id
+    }
+
+    #[cold]
+    #[track_caller]
+    pub(crate) fn reject(&self, name: &str) -> ! {
+        let mut names = Vec::from_iter(self.quotas.iter().map(|quota| &*quota.name));
+        names.push(QuotaId::RATE_NAME);
+        names.sort_unstable();
+        names.dedup();
+        panic!("there is no quota named {name:?}, only {names:?}");
+    }
+
+    /// Its own quotas, and those of `default` whose names it does not use.
+    pub(crate) fn quotas_over<'a>(
+        &'a self,
+        default: &'a Self,
+    ) -> impl Iterator<Item = &'a NamedRate> {
+        let is_inherited = |it: &&NamedRate| self.quotas.iter().all(|own| own.id != it.id);
+        self.quotas
+            .iter()
+            .chain(default.quotas.iter().filter(is_inherited))
     }
 }

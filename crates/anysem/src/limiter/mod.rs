@@ -3,6 +3,7 @@
 // To follow one job: `single.rs` makes it, `job.rs` is its future, `shared.rs` takes the lock,
 // `scheduler/` decides, `queue/` knows who is next, and `policy/` what may hold it back.
 
+mod backlog;
 mod breaker;
 mod builder;
 mod controls;
@@ -10,9 +11,11 @@ mod deadlines;
 mod demand;
 mod error;
 mod feedback;
+mod generation;
 mod handle;
 mod items;
 mod job;
+mod key_limits;
 mod limits;
 mod many;
 mod options;
@@ -21,6 +24,7 @@ mod queue;
 #[cfg(feature = "tower")]
 pub(crate) mod request;
 mod scheduler;
+mod setters;
 mod shared;
 mod single;
 mod sleep;
@@ -32,6 +36,8 @@ pub use builder::Builder;
 pub use error::{Error, WithCauses};
 pub use feedback::Feedback;
 pub use handle::Limiter;
+pub use key_limits::KeyLimits;
 pub use many::{Map, Unordered};
+pub use options::RequestOptions;
 pub use single::{Acquire, Run, RunOnce};
 pub use stats::{KeyStats, QuotaStats, Stats, Totals};

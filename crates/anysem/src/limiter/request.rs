@@ -1,66 +1,37 @@
 //! A tower request as a limiter's job. It has one attempt, whose slots may outlast its future.
 
+use alloc::sync::Arc;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
+#[cfg(feature = "http")]
 use core::time::Duration;
 
 use super::error::Error;
 use super::feedback::{Feedback, Report};
 use super::handle::Limiter;
 use super::job::Job;
-use super::options::{JobOptions, job_setters, queue_setters};
+use super::options::{JobOptions, RequestOptions};
 use super::queue::Origin;
-use super::shared::Shared;
+#[cfg(feature = "http")]
+pub(crate) use super::scheduler::Standing;
 use super::stats::Outcome;
-
-/// The options of one request, which [`per_request`](crate::tower::LimiterLayer::per_request) sets.
-/// They mean what they do on [`Limiter::run`].
-///
-/// # Examples
-///
-/// Give each tenant a key, and put reads first:
-///
-/// ```
-/// use anysem::tower::RequestOptions;
-///
-/// struct Query {
-///     tenant: String,
-///     is_read: bool,
-/// }
-///
-/// fn options_of(query: &Query, options: RequestOptions) -> RequestOptions {
-///     options.key(&query.tenant).priority(query.is_read.into())
-/// }
-/// ```
-#[must_use = "return the options from the callback"]
-pub struct RequestOptions(RequestJob);
-
-opaque_debug!(RequestOptions);
 
 impl RequestOptions {
     #[inline]
     pub(crate) fn new(limiter: &Limiter, has_feedback: bool) -> Self {
-        Self(RequestJob {
-            job: Job::new(&limiter.0, Origin::Call, None),
-            options: JobOptions::new(&limiter.0).with_feedback(has_feedback),
-            report: Report::default(),
-        })
+        Self {
+            shared: Arc::clone(&limiter.0),
+            job: JobOptions::new(&limiter.0).with_feedback(has_feedback),
+        }
     }
 
     #[inline]
     pub(crate) fn into_job(self) -> RequestJob {
-        self.0
-    }
-
-    job_setters!();
-
-    fn shared(&self) -> &Shared {
-        self.0.job.shared()
-    }
-
-    fn with_job_options(mut self, change: impl FnOnce(&mut JobOptions)) -> Self {
-        change(&mut self.0.options);
-        self
+        RequestJob {
+            job: Job::new(self.shared, Origin::Call),
+            options: self.job,
+            report: Report::default(),
+        }
     }
 }
 
@@ -89,20 +60,56 @@ impl RequestJob {
         outcome: &Result<T, Error<E>>,
         mut give: impl FnMut(&Result<T, Error<E>>, &mut Feedback),
     ) {
-        self.report = self.job.ask_feedback(outcome, &mut give);
+        self.report = self.job.ask_feedback(outcome, &self.options, &mut give);
     }
 
     #[inline]
     pub(crate) fn end<T, E>(&mut self, outcome: &Result<T, Error<E>>) {
         self.job.end(Outcome::of(outcome), &self.report);
     }
+}
 
-    /// After a refusal: whether the request was over an allowance, and when it may come again.
-    #[cfg(feature = "http")]
-    pub(crate) fn explain_refusal(&self) -> (bool, Option<Duration>) {
-        // A new reading of the clock could make the cause of the refusal disappear.
-        let demand = &self.options.demand;
-        (self.job.shared())
-            .with(|state| (state.is_over_allowance(demand), state.retry_after(demand)))
+#[cfg(feature = "http")]
+impl RequestJob {
+    /// Adds to the feedback so far.
+    pub(crate) fn add_feedback(&mut self, give: impl FnOnce(&mut Feedback)) {
+        let (so_far, demand) = (core::mem::take(&mut self.report), &self.options.demand);
+        let mut feedback = self.job.shared().feedback(demand.has_key_limits, so_far);
+        give(&mut feedback);
+        self.report = feedback.report;
+    }
+
+    /// Unless feedback has said otherwise.
+    pub(crate) fn presume_overload(&mut self) {
+        self.report
+            .load
+            .get_or_insert(super::feedback::Load::Overloaded);
+    }
+
+    /// The time, if the limiter judges by latency.
+    #[inline]
+    pub(crate) fn time_for_latency(&self) -> Option<Duration> {
+        let shared = self.job.shared();
+        shared
+            .settings
+            .is_adaptive
+            .then(|| crate::Timer::now(&shared.timer))
+    }
+
+    pub(crate) fn set_reader_wait(&mut self, wait: Duration) {
+        self.report.reader_wait = crate::rate::time::nanos(wait);
+    }
+
+    /// After a refusal the clock is not read again, which could make its cause disappear.
+    pub(crate) fn standing(&self, was_refused: bool) -> Standing {
+        let (shared, limits) = (self.job.shared(), self.options.key_limits.as_ref());
+        let ask = |it: &mut super::scheduler::Scheduler| {
+            it.standing(&self.options.demand, limits.map(|it| &it.0))
+        };
+        if was_refused {
+            shared.with(ask)
+        } else {
+            shared.update(ask)
+        }
     }
 }

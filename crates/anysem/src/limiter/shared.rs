@@ -10,6 +10,7 @@ use siphasher::sip128::SipHasher13;
 
 use super::deadlines::TimeLimits;
 use super::demand::Key;
+use super::feedback::{Feedback, Report};
 use super::limits::Limits;
 use super::scheduler::{Config, MoreEffects, Scheduler};
 use crate::any_timer::AnyTimer;
@@ -26,6 +27,8 @@ pub(super) struct Settings {
     /// Set if there is a retry policy.
     pub(super) retries: Option<u32>,
     pub(super) has_breaker: bool,
+    #[cfg(feature = "http")]
+    pub(super) is_adaptive: bool,
 }
 
 pub(crate) struct Shared {
@@ -60,6 +63,13 @@ impl Shared {
 
     pub(super) fn key(&self, key: impl Hash) -> Key {
         Key::of(key, self.key_secret)
+    }
+
+    pub(super) fn feedback(&self, has_key_limits: bool, report: Report) -> Feedback {
+        Feedback::new(
+            (!has_key_limits).then(|| Arc::clone(&self.quota_names)),
+            report,
+        )
     }
 
     #[track_caller]

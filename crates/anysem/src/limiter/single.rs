@@ -1,5 +1,6 @@
 //! Submitting one job.
 
+use alloc::sync::Arc;
 use core::marker::PhantomData;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
@@ -11,11 +12,9 @@ use super::error::Error;
 use super::feedback::{Feedback, NoFeedback, OnAttempt};
 use super::handle::Limiter;
 use super::job::Job;
-use super::options::{
-    DefaultAfter, DefaultIf, DefaultOn, JobOptions, Options, job_setters, option_setters,
-    queue_setters,
-};
+use super::options::{DefaultAfter, DefaultIf, DefaultOn, JobOptions, Options};
 use super::queue::Origin;
+use super::setters::{job_setters, option_setters, queue_setters};
 use super::shared::Shared;
 use super::slot::slot_of;
 use super::stats::Outcome;
@@ -166,7 +165,7 @@ impl Limiter {
     /// ```
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn try_acquire(&self) -> Option<Slot<'static>> {
-        let mut job = Job::new(&self.0, Origin::Try, None);
+        let mut job = Job::new(Arc::clone(&self.0), Origin::Try);
         let cx = &mut Context::from_waker(Waker::noop());
         let started = job.poll_start(cx, &JobOptions::new(&self.0).with_feedback(true));
         matches!(started, Poll::Ready(Ok(()))).then(|| slot_of(&mut job))
@@ -175,7 +174,7 @@ impl Limiter {
     #[inline]
     #[cfg_attr(anysem_diagnostics, track_caller)]
     fn new_job(&self) -> Job {
-        Job::new(&self.0, Origin::Call, None)
+        Job::new(Arc::clone(&self.0), Origin::Call)
     }
 }
 
@@ -232,8 +231,9 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
+        let Options { job, callbacks } = this.options;
         this.job
-            .poll_attempts(cx, this.attempt, this.make_attempt, this.options)
+            .poll_attempts(cx, this.attempt, this.make_attempt, job, callbacks)
     }
 }
 
@@ -290,7 +290,7 @@ where
         let this = self.project();
         ready!(this.job.poll_start(cx, this.options)).map_err(Error::for_job)?;
         let outcome = ready!(this.job.poll_attempt(cx, this.attempt));
-        let report = this.job.ask_feedback(&outcome, this.feedback);
+        let report = this.job.ask_feedback(&outcome, this.options, this.feedback);
         this.job.end(Outcome::of(&outcome), &report);
         Poll::Ready(outcome)
     }

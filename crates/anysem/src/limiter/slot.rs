@@ -54,8 +54,12 @@ impl Slot<'_> {
     pub fn feedback(&self, give: impl FnOnce(&mut Feedback)) {
         let lender = self.lender();
         let limiter = lender.and_then(|(it, id)| Some((it.downcast_ref::<Shared>()?, Id(id))));
-        let names = limiter.map(|(shared, _)| Arc::clone(&shared.quota_names));
-        let mut feedback = Feedback::new(names.unwrap_or_default(), Report::default());
+        let mut feedback = match limiter {
+            Some((shared, id)) => {
+                shared.feedback(shared.with(|it| it.has_key_limits(id)), Report::default())
+            }
+            None => Feedback::new(Some(Arc::default()), Report::default()),
+        };
         give(&mut feedback);
         if let Some((shared, id)) = limiter {
             shared.with(|scheduler| scheduler.keep_report(id, feedback.report));

@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::cmp::Reverse;
 use core::time::Duration;
 
 use super::error::Error;
@@ -78,12 +79,16 @@ impl Stats {
     /// The tokens of the quota `name` that could be spent now: the fewest among its periods. `None`
     /// if the limiter has no such quota.
     pub fn available(&self, name: &str) -> Option<u64> {
-        let periods = self.quotas.iter().filter(|quota| quota.name == name);
-        periods.map(|quota| quota.available).min()
+        tightest(&self.quotas, name).map(|quota| quota.available)
     }
 }
 
-/// What is left of one period of a quota, in [`Stats`].
+fn tightest<'a>(quotas: &'a [QuotaStats], name: &str) -> Option<&'a QuotaStats> {
+    let periods = quotas.iter().filter(|quota| quota.name == name);
+    periods.min_by_key(|quota| (quota.available, Reverse(quota.more_in)))
+}
+
+/// What is left of one period of a quota, in [`Stats`] or [`KeyStats`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct QuotaStats {
@@ -93,6 +98,8 @@ pub struct QuotaStats {
     pub rate: Rate,
     /// The tokens that could be spent now. For a paced rate that is at most its burst.
     pub available: u64,
+    /// How long until there are more. Zero if it is full.
+    pub more_in: Duration,
 }
 
 /// Counts since a limiter was built, in [`Stats`].
@@ -166,8 +173,8 @@ impl Totals {
     }
 }
 
-/// The jobs of one key at one moment, from [`Limiter::key_stats`](super::Limiter::key_stats).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// One key at one moment, from [`Limiter::key_stats`](super::Limiter::key_stats).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KeyStats {
     /// Slots in use: the sum of the running attempts' weights.
@@ -178,4 +185,23 @@ pub struct KeyStats {
     pub backing_off: usize,
     /// Whether its [breaker](super::Breaker) is open.
     pub is_breaker_open: bool,
+    /// The rest of its own pause, from `pause_key_for` or `throttled`. Zero if it has none.
+    pub paused_for: Duration,
+    /// An entry for each period of each of its own quotas.
+    pub quotas: Vec<QuotaStats>,
+}
+
+impl KeyStats {
+    /// The tokens of the key's quota `name` that could be spent now: the fewest among its periods.
+    ///
+    /// `None` if it has no such quota. A key that has no jobs and has all its tokens back is
+    /// forgotten, and its [`KeyLimits`](super::KeyLimits) with it.
+    pub fn available(&self, name: &str) -> Option<u64> {
+        tightest(&self.quotas, name).map(|quota| quota.available)
+    }
+
+    /// How long until more are [`available`](Self::available). Zero if the quota is full.
+    pub fn more_in(&self, name: &str) -> Option<Duration> {
+        tightest(&self.quotas, name).map(|quota| quota.more_in)
+    }
 }

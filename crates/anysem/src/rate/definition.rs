@@ -3,6 +3,8 @@
 use core::fmt;
 use core::time::Duration;
 
+use crate::InvalidLimit;
+
 /// How many tokens may be spent in a period. A start costs one token unless it says otherwise.
 ///
 /// # Examples
@@ -80,6 +82,15 @@ impl Rate {
         }
     }
 
+    /// Like [`per`](Self::per), but fails where that panics. [`InvalidLimit`] has an example.
+    pub const fn try_per(tokens: u32, period: Duration) -> Result<Self, InvalidLimit> {
+        match (tokens, period.is_zero()) {
+            (0, _) => Err(InvalidLimit("a rate must allow at least 1 token a period")),
+            (_, true) => Err(InvalidLimit("a rate's period must not be zero")),
+            _ => Ok(Self::per(tokens, period)),
+        }
+    }
+
     /// `tokens` in every second, evenly spaced.
     ///
     /// # Panics
@@ -124,6 +135,14 @@ impl Rate {
         self.burst_size = size;
         self.unpaced = false;
         self
+    }
+
+    /// Like [`burst`](Self::burst), but fails where that panics.
+    pub const fn try_burst(self, size: u32) -> Result<Self, InvalidLimit> {
+        match size {
+            0 => Err(InvalidLimit("a rate's burst must be at least 1")),
+            _ => Ok(self.burst(size)),
+        }
     }
 
     /// Lets the whole allowance be spent at once. No period, wherever it begins, holds more.

@@ -96,6 +96,12 @@ impl<S: Slices> Rules<S> {
         self.record(tokens, now);
     }
 
+    /// Counts `tokens` in the window alone, for a rate that is not in force now but may be again.
+    pub(crate) fn remember(&mut self, tokens: u32, now: Nanos) {
+        self.window.remove_expired(now);
+        self.window.record(tokens, now, self.bucket.per_token());
+    }
+
     /// The second half of [`Self::spend`].
     #[inline]
     pub(super) fn record(&mut self, tokens: u32, now: Nanos) {

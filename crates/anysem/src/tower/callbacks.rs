@@ -1,8 +1,7 @@
 //! The callbacks of a layer. Each is a closure, or `()` until it is set. Users cannot name the traits.
 
-use super::RequestOptions;
 use crate::Error;
-use crate::limiter::Feedback;
+use crate::limiter::{Feedback, RequestOptions};
 
 /// The callback of [`per_request`](super::LimiterLayer::per_request).
 #[diagnostic::on_unimplemented(

@@ -9,11 +9,10 @@ use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::RequestOptions;
 use super::callbacks::{OnResponse, PerRequest};
 use super::oneshot::Oneshot;
-use crate::limiter::Feedback;
 use crate::limiter::request::RequestJob;
+use crate::limiter::{Feedback, RequestOptions};
 use crate::{Error, Limiter};
 
 /// Runs each request of the services that it wraps as a job of one [`Limiter`].
@@ -76,8 +75,8 @@ impl LimiterLayer {
 }
 
 impl<Opt, Fb> LimiterLayer<Opt, Fb> {
-    /// Calls `set` for each request, to choose its key, share, priority, weight, cost, charges and
-    /// timeouts. A second call replaces the first.
+    /// Calls `set` for each request, to choose its key, limits, charges and other
+    /// options. A second call replaces the first.
     ///
     /// Some [options](RequestOptions) panic on a bad value, such as a weight of 0. Check any value
     /// that a client sent.
@@ -213,12 +212,16 @@ impl<S, Opt, Fb> LimiterService<S, Opt, Fb> {
     pub(super) fn prepare<Request, Fut>(
         &self,
         request: Request,
+        has_later_feedback: bool,
     ) -> (RequestJob, Oneshot<S, Request, Fut>, Option<Arc<Fb>>)
     where
         S: Clone,
         Opt: PerRequest<Request>,
     {
-        let mut options = RequestOptions::new(&self.layer.limiter, self.layer.feedback.is_some());
+        let mut options = RequestOptions::new(
+            &self.layer.limiter,
+            has_later_feedback || self.layer.feedback.is_some(),
+        );
         if let Some(set) = &self.layer.per_request {
             options = Opt::call(set, &request, options);
         }
@@ -243,7 +246,7 @@ where
 
     #[inline]
     fn call(&mut self, request: Request) -> Self::Future {
-        let (job, attempt, feedback) = self.prepare(request);
+        let (job, attempt, feedback) = self.prepare(request, false);
         LimiterFuture {
             attempt: Some(attempt),
             job,

@@ -133,3 +133,16 @@ fn a_limiters_futures_are_send_and_sync() {
     is_send_and_sync((limiter.acquire(), limiter.try_acquire()));
     is_send_and_sync(limiter.run(|_| async { Ok::<(), ()>(()) }));
 }
+
+#[test]
+fn cleared_keys_are_forgotten_on_a_limiter_that_is_never_idle() {
+    let limiter = Limiter::builder(Stopped).build();
+    let mut _unfinished = limiter.acquire();
+    let allocated = measure(|| {
+        for key in 0..50_000 {
+            limiter.clear_key(key);
+            _unfinished = limiter.acquire();
+        }
+    });
+    assert!(allocated.bytes_max < 10_000, "{allocated:?}");
+}

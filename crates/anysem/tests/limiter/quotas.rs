@@ -271,7 +271,10 @@ fn large_mixed_costs_get_within_three_points_of_an_exact_log() {
 #[test]
 #[should_panic = r#"there is no quota named "tokns", only ["rate", "tokens"]"#]
 fn an_unknown_name_in_a_charge_panics_and_lists_the_known() {
-    drop(with_tokens(&Jobs::new().1, 1).acquire().charge("tokns", 1));
+    with_tokens(&Jobs::new().1, 1)
+        .acquire()
+        .charge("tokns", 1)
+        .now_or_never();
 }
 
 #[test]

@@ -101,10 +101,13 @@ fn a_limiters_futures_can_be_spawned_and_can_borrow_inside_a_task() {
         let all = limiter
             .map(urls.iter().map(|u| u.as_str()), |u, _| length(u))
             .retry_if(|e| e.job().is_none_or(|text| text.is_empty()))
+            .per_item(|u, options| options.key(u))
             .on_retry(|_, _, _| retries += 1);
         assert_eq!(all.await, [Ok(1), Ok(2)]);
         let source = stream::iter(urls.iter().map(|u| u.as_str()));
-        let mut outcomes = limiter.stream_unordered(source, |u, _| length(u));
+        let mut outcomes = limiter
+            .stream_unordered(source, |u, _| length(u))
+            .per_item(|u, it| it.key(u));
         assert!(outcomes.next().await.is_some());
         assert_eq!(limiter.run(|_| length(&urls[1])).await, Ok(2));
     });

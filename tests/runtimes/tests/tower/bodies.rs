@@ -6,8 +6,8 @@ use std::io;
 use std::sync::Arc;
 
 use anysem::tower::{LimiterLayer, ResponseBody};
-use anysem::{Limiter, Semaphore};
-use anysem_testkit::secs;
+use anysem::{Limiter, Rate, Semaphore};
+use anysem_testkit::{ms, secs};
 use anysem_tokio::Tokio;
 use axum::Router;
 use axum::body::{Body, Bytes, HttpBody};
@@ -123,4 +123,109 @@ async fn a_client_that_hangs_up_frees_its_slot_or_its_place() {
     assert_eq!(limiter.running(), 1);
     drop(streaming);
     until(|| limiter.running() == 0).await;
+}
+
+fn large() -> Bytes {
+    Bytes::from(vec![7; 32 << 20])
+}
+
+#[tokio::test]
+async fn a_large_body_in_memory_holds_its_slot_until_its_client_has_read_it() {
+    let limiter = Limiter::builder(Tokio).limit(1).max_queue(0).build();
+    let layer = LimiterLayer::new(limiter.clone()).http();
+    let server = serve(Router::new().route("/", get(async || large())).layer(layer)).await;
+
+    let mut clients = Vec::new();
+    for _ in 0..10 {
+        let (mut client, mut status) = (request(server, "/").await, [0; 12]);
+        client.read_exact(&mut status).await.unwrap();
+        clients.push((client, status));
+    }
+    let served = clients.iter().filter(|it| it.1.ends_with(b"200"));
+    assert_eq!(served.count(), 1);
+
+    let mut rest = Vec::new();
+    clients[0].0.read_to_end(&mut rest).await.unwrap();
+    assert!(rest.ends_with(&large()) && rest.len() < (32 << 20) + 200);
+    until(|| limiter.running() == 0).await;
+}
+
+#[tokio::test]
+async fn large_frames_outlive_their_body_with_the_slot_but_a_collected_body_holds_none() {
+    let limiter = Limiter::builder(Tokio).limit(1).build();
+    let mut body = respond_with(&limiter, Body::from(large())).await;
+    let first = body.frame().await.unwrap().unwrap();
+    assert_eq!(
+        (body.size_hint().exact(), body.is_end_stream()),
+        (Some(16 << 20), false)
+    );
+    drop(body);
+    assert_eq!(limiter.running(), 1);
+    drop(first);
+    assert_eq!(limiter.running(), 0);
+
+    for data in [large(), large().slice(..16_385), large().slice(..16_384)] {
+        let body = respond_with(&limiter, Body::from(data.clone())).await;
+        let cached = body.collect().await.unwrap().to_bytes();
+        assert!(cached == data && limiter.running() == 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_cost_of_a_stream_is_reported_at_its_end_however_it_ends() {
+    let limiter = Limiter::builder(Tokio)
+        .quota("tokens", Rate::per_minute(1000).unpaced())
+        .build();
+    let layer =
+        LimiterLayer::new(limiter.clone()).per_request(|_: &(), it| it.charge("tokens", 500));
+    let layer = layer
+        .http()
+        .feedback_at_end(|extensions, trailers, feedback| {
+            let told = trailers.map(|it| it["cost"].to_str().unwrap().parse().unwrap());
+            feedback.used("tokens", told.unwrap_or(*extensions.get().unwrap()));
+        });
+    let service = layer.layer(service_fn(async |()| {
+        let trailers = HeaderMap::from_iter([("cost".parse().unwrap(), 30.into())]);
+        let frames = [Frame::data(Bytes::from("x")), Frame::trailers(trailers)];
+        let body = StreamBody::new(stream::iter(frames.map(Ok::<_, Infallible>)));
+        Response::builder().extension(7u32).body(body)
+    }));
+    let left = || limiter.stats().available("tokens");
+
+    let response = service.clone().oneshot(()).await.unwrap();
+    assert_eq!(left(), Some(500));
+    response.into_body().collect().await.unwrap();
+    assert_eq!(left(), Some(970));
+    drop(service.oneshot(()).await.unwrap());
+    assert_eq!(left(), Some(963));
+}
+
+/// The adaptive limit after 100 clients have looped for a minute, on a server that needs 50 ms for
+/// a body, and may have only 20 workers.
+async fn limit_with(reads_slowly: bool, has_workers: bool) -> usize {
+    let limiter = Limiter::builder(Tokio).adaptive_limit(1..=100).build();
+    let workers = Arc::new(Semaphore::new(if has_workers { 20 } else { 100 }));
+    let began = Instant::now();
+    let client = async |_| {
+        while began.elapsed() < secs(60) {
+            let workers = Arc::clone(&workers);
+            let work = async move {
+                let _worker = workers.acquire().await;
+                sleep(ms(50)).await;
+                Ok::<_, Infallible>("x")
+            };
+            let body = respond_with(&limiter, Body::from_stream(stream::once(work))).await;
+            // As if the readers shared one line.
+            sleep(ms(20) * limiter.running() as u32 * u32::from(reads_slowly)).await;
+            body.collect().await.unwrap();
+        }
+    };
+    join_all((0..100).map(client)).await;
+    limiter.limit()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_body_is_latency_and_a_slow_reader_is_not() {
+    assert!(limit_with(false, true).await <= 50);
+    assert!(limit_with(true, false).await >= 80);
 }

@@ -2,6 +2,8 @@
 
 mod bodies;
 mod concurrency;
+mod grpc;
+mod headers;
 mod limiter;
 mod loopback;
 mod refusals;

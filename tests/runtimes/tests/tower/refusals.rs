@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anysem::limiter::Builder;
 use anysem::tower::LimiterLayer;
-use anysem::{Error, Limiter, Rate};
+use anysem::{Breaker, Error, Limiter, Rate};
 use anysem_testkit::{ms, secs};
 use anysem_tokio::Tokio;
 use axum::body::{Body, HttpBody};
@@ -298,4 +298,22 @@ async fn the_inner_services_error_passes_through() {
     let service = LimiterLayer::new(limiter.clone()).http().layer(failing);
     assert_eq!(service.oneshot(()).await.unwrap_err(), "broken");
     assert_eq!((limiter.running(), limiter.stats().totals.failed), (0, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_open_breaker_gives_503_and_a_paused_key_429() {
+    let breaker = Breaker::refuse().opens_at(1, 1).first_wait(secs(7));
+    let server = Server::new(builder().breaker(breaker).max_queue(0));
+    assert_eq!(
+        server
+            .send(Call {
+                status: 500,
+                ..QUICK
+            })
+            .await,
+        (500, None)
+    );
+    assert_eq!(server.send(QUICK).await, (503, Some(7)));
+    server.limiter.pause_key_for(OTHER.tenant, secs(25));
+    assert_eq!(server.send(OTHER).await, (429, Some(25)));
 }

@@ -53,6 +53,13 @@ impl Bounds {
         }
     }
 
+    /// A key gets other limits. Returns whether its jobs must be [counted](Self::recount) anew.
+    pub(crate) fn change(&mut self, limits: &Limits, default: &Limits, now: Nanos) -> bool {
+        self.limit = limits.limit.or(default.limit).unwrap_or(Pool::MAX_LIMIT);
+        self.max_queue = limits.max_queue.or(default.max_queue).unwrap_or(usize::MAX);
+        self.quotas.replace_all(limits.quotas_over(default), now)
+    }
+
     #[inline]
     fn adaptive(&mut self) -> Option<&mut AdaptiveLimit> {
         self.learners.as_mut()?.adaptive.as_deref_mut()

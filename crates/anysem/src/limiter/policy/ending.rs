@@ -40,6 +40,10 @@ impl<'a> Ending<'a> {
         }
     }
 
+    pub(super) fn latency(&self, start: &Start) -> Nanos {
+        (self.now - start.at).saturating_sub(self.report.reader_wait)
+    }
+
     #[inline]
     pub(crate) fn is_plain_success(&self) -> bool {
         self.outcome == Outcome::Succeeded && self.report.is_empty()

@@ -21,4 +21,5 @@ pub(super) use bounds::{Bounds, Claim};
 pub(super) use ending::{Ending, Start};
 pub(super) use lack::Lack;
 pub(super) use line::{Line, Turn};
+pub(super) use period::Allowance;
 pub(super) use quotas::Marks;

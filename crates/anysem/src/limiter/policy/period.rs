@@ -8,6 +8,18 @@ use crate::limiter::demand::QuotaId;
 use crate::rate::Rules;
 use crate::rate::time::{NEVER, Nanos};
 
+/// What is left of a period.
+#[derive(Clone, Copy)]
+pub(crate) struct Allowance {
+    pub(crate) quota: QuotaId,
+    pub(crate) rate: Rate,
+    pub(crate) tokens: u64,
+    #[cfg_attr(not(feature = "http"), expect(dead_code))]
+    pub(crate) starts: u64,
+    /// 0 if no more will come.
+    pub(crate) more_in: Nanos,
+}
+
 #[derive(Clone)]
 pub(super) struct Period {
     pub(super) quota: QuotaId,
@@ -22,6 +34,8 @@ pub(super) struct Period {
     pub(super) spent: u32,
     /// Running attempts that may get a refund.
     pub(super) refundable: u32,
+    /// It is of a key's earlier limits. It holds nothing back, and keeps the history in case they return.
+    pub(super) is_retired: bool,
 }
 
 impl Period {
@@ -35,6 +49,7 @@ impl Period {
             costliest: 0,
             spent: 0,
             refundable: 0,
+            is_retired: false,
         }
     }
 
@@ -66,14 +81,39 @@ impl Period {
         due.max(self.due_by_server(ahead + u64::from(cost)))
     }
 
-    pub(super) fn available(&self, now: Nanos) -> u64 {
+    fn available(&self, now: Nanos) -> u64 {
         let by_server = self.server_count.as_ref().map(|it| it.available(now));
         self.rules.available(now).min(by_server.unwrap_or(u64::MAX))
     }
 
+    /// How many starts of `cost` could follow `ahead` tokens now, and when one more could.
+    pub(super) fn allowance(&self, ahead: u64, cost: u32, now: Nanos) -> Allowance {
+        let (rate, available) = (self.rules.rate(), self.available(now));
+        let tokens = available.saturating_sub(ahead);
+        let starts = tokens / u64::from(cost);
+        let wanted = ahead + (starts + 1) * u64::from(cost);
+        let more_at = match u32::try_from(wanted) {
+            _ if u64::from(cost) > rate.window_limit() => now,
+            _ if starts == 0 => self.due_behind(ahead, cost, now),
+            Ok(wanted) if wanted <= rate.burst_size() => self.due(wanted),
+            _ if available < rate.burst_size().into() => self.due(rate.burst_size()),
+            _ => now,
+        };
+        Allowance {
+            quota: self.quota,
+            rate,
+            tokens,
+            starts,
+            more_in: more_at.saturating_sub(now),
+        }
+    }
+
     #[inline]
     pub(super) fn spend(&mut self, cost: u32, now: Nanos) {
-        self.rules.spend(cost, now);
+        match self.is_retired {
+            true => self.rules.remember(cost, now),
+            false => self.rules.spend(cost, now),
+        }
         self.spent = self.spent.wrapping_add(cost);
         if let Some(count) = &mut self.server_count {
             count.spend(cost.into(), u64::MAX);
@@ -88,7 +128,13 @@ impl Period {
         used: u32,
         now: Nanos,
     ) {
-        self.rules.correct(at, charged, used, now);
+        match used
+            .checked_sub(charged)
+            .filter(|debt| *debt > 0 && self.is_retired)
+        {
+            Some(debt) => self.rules.remember(debt, now),
+            None => self.rules.correct(at, charged, used, now),
+        }
         if let Some(count) = &mut self.server_count {
             count.spend(i64::from(used) - i64::from(charged), number);
         }

@@ -2,12 +2,13 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::cmp::Reverse;
 
 use smallvec::SmallVec;
 
 use super::ending::{Ending, Start};
 use super::lack::Lack;
-use super::period::Period;
+use super::period::{Allowance, Period};
 use super::server_count::ServerCount;
 use crate::Rate;
 use crate::limiter::demand::{Charges, QuotaId};
@@ -36,13 +37,67 @@ impl Quotas {
         self.0.iter_mut().for_each(|period| period.rules.reserve());
     }
 
-    pub(crate) fn rates(&self) -> impl Iterator<Item = (QuotaId, Rate)> {
-        self.0.iter().map(|it| (it.quota, it.rules.rate()))
+    #[inline]
+    fn in_force(&self) -> impl Iterator<Item = &Period> {
+        self.0.iter().filter(|it| !it.is_retired)
     }
 
-    /// The tokens that could be spent now, in the order of [`Self::rates`].
-    pub(crate) fn available(&self, now: Nanos) -> impl Iterator<Item = u64> {
-        self.0.iter().map(move |it| it.available(now))
+    pub(crate) fn rates(&self) -> impl Iterator<Item = (QuotaId, Rate)> {
+        self.in_force().map(|it| (it.quota, it.rules.rate()))
+    }
+
+    /// The tokens that could be spent now.
+    pub(crate) fn left(&self, now: Nanos) -> impl Iterator<Item = Allowance> {
+        self.in_force().map(move |it| it.allowance(0, 1, now))
+    }
+
+    /// What is left for jobs with those `charges`, after the jobs that wait.
+    #[cfg(feature = "http")]
+    pub(crate) fn left_for(
+        &self,
+        charges: &Charges,
+        now: Nanos,
+    ) -> impl Iterator<Item = Allowance> {
+        (self.charged(charges)).map(move |(it, cost)| it.allowance(it.queued, cost, now))
+    }
+
+    /// Puts `rates` in force, each with the best history that there is of its quota. Returns whether
+    /// any quota is new, in which case the caller counts the jobs that wait again.
+    pub(super) fn replace_all<'a>(
+        &mut self,
+        rates: impl Iterator<Item = &'a NamedRate>,
+        now: Nanos,
+    ) -> bool {
+        let (mut periods, mut has_new) = (Vec::with_capacity(rates.size_hint().0), false);
+        let length = |period: &Period| period.rules.rate().period();
+        for &NamedRate { id, rate, .. } in rates {
+            // The shortest that covers it, or else the longest.
+            let fit = |it: &&Period| {
+                (
+                    length(it) < rate.period(),
+                    length(it).abs_diff(rate.period()),
+                )
+            };
+            let nearest = self.0.iter().filter(|it| it.quota == id).min_by_key(fit);
+            has_new |= nearest.is_none();
+            let mut period = nearest.cloned().unwrap_or_else(|| Period::new(id, rate));
+            period.rules.set_rate(rate, now);
+            period.is_retired = false;
+            periods.push(period);
+        }
+        // Of each quota only the longest is retired, since it holds the history of the others.
+        self.0.sort_unstable_by_key(|it| Reverse(length(it)));
+        for mut old in core::mem::take(&mut self.0) {
+            if periods
+                .iter()
+                .all(|it| it.quota != old.quota || length(it) < length(&old))
+            {
+                old.is_retired = true;
+                periods.push(old);
+            }
+        }
+        self.0 = periods.into();
+        has_new
     }
 
     /// Replaces the quota's only rate, or the one with the same period. Returns whether there was
@@ -64,7 +119,7 @@ impl Quotas {
     /// The periods that `charges` take tokens from, each with that charge.
     #[inline]
     fn charged(&self, charges: &Charges) -> impl Iterator<Item = (&Period, u32)> {
-        let charged = self.0.iter().map(|it| (it, charges.get(it.quota)));
+        let charged = self.in_force().map(|it| (it, charges.get(it.quota)));
         charged.filter(|it| it.1 > 0)
     }
 
@@ -96,7 +151,8 @@ impl Quotas {
     pub(super) fn lack(&self, charges: &Charges, has_slots: bool, now: Nanos) -> Option<Lack> {
         let mut longest = None;
         for (index, period) in self.0.iter().enumerate() {
-            let cost = Some(charges.get(period.quota)).filter(|cost| *cost > 0);
+            let cost =
+                Some(charges.get(period.quota)).filter(|cost| *cost > 0 && !period.is_retired);
             if let Some(due) = cost.and_then(|cost| period.short_until(cost, now)) {
                 longest = longest.max(Some((due, index)));
             }
@@ -140,7 +196,8 @@ impl Quotas {
 
     /// Returns whether a job that waits may be too costly. The caller refuses those.
     pub(super) fn cap_costliest(&mut self) -> bool {
-        self.0.iter_mut().fold(false, |is_over, period| {
+        let in_force = self.0.iter_mut().filter(|it| !it.is_retired);
+        in_force.fold(false, |is_over, period| {
             let most = period.rules.rate().window_limit().try_into();
             let before = period.costliest;
             period.costliest = before.min(most.unwrap_or(u32::MAX));

@@ -7,6 +7,7 @@ use super::slab::Id;
 use crate::limiter::demand::Demand;
 use crate::limiter::error::Error;
 use crate::limiter::feedback::Report;
+use crate::limiter::generation::Generation;
 use crate::limiter::policy::{Claim, Marks, Start};
 use crate::rate::time::{NEVER, Nanos};
 
@@ -70,6 +71,7 @@ pub(crate) struct Entry {
     pub(super) awaited: Option<Id>,
 
     // The rest is the scheduler's, and has no bearing on the order.
+    pub(crate) generation: Generation,
     /// When it joined the queue, or will after its back-off.
     pub(crate) queued_at: Nanos,
     pub(crate) offered_at: Nanos,
@@ -101,6 +103,7 @@ impl Entry {
             links: Default::default(),
             number: 0,
             usage: Usage::default(),
+            generation: Generation::default(),
             queued_at: 0,
             offered_at: 0,
             waker: None,

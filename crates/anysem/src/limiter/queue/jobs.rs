@@ -6,6 +6,7 @@
 //!
 //! Each step counts the job in its key's [`Bounds`], and in the limiter's, which it is given.
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::iter::successors;
 use core::ops::{Index as IndexOp, IndexMut};
@@ -28,6 +29,12 @@ pub(crate) const BATCH: usize = 1024;
 
 /// How often the first key's service is brought up to date before it goes next regardless.
 const MAX_REFRESHES: usize = 4;
+
+pub(crate) struct KeyView<'a> {
+    pub(crate) bounds: &'a Bounds,
+    pub(crate) limits: &'a Limits,
+    pub(crate) backing_off: usize,
+}
 
 pub(crate) struct Queue {
     entries: Entries,
@@ -148,6 +155,32 @@ impl Queue {
             .insert(Entry::new(demand.clone(), key, flow, origin));
         self.keys.flows[flow].jobs.push_back(&mut self.entries, id);
         id
+    }
+
+    /// Gives a job's key those limits, or the default. Returns whether another of its jobs may now be
+    /// impossible.
+    #[inline]
+    pub(crate) fn set_key_limits(&mut self, id: Id, limits: Option<&Arc<Limits>>) -> bool {
+        let key = self.entries[id].key;
+        let old = self.keys.states[key].limits.as_ref();
+        // `Arc` compares the values even if they are one.
+        let is_same = old.map(Arc::as_ptr) == limits.map(Arc::as_ptr) || old == limits;
+        !is_same && self.change_limits(key, limits)
+    }
+
+    fn change_limits(&mut self, key: Id, limits: Option<&Arc<Limits>>) -> bool {
+        self.touch(key);
+        let (state, default) = (&mut self.keys.states[key], &self.keys.default_limits);
+        state.limits = limits.cloned();
+        if state
+            .bounds
+            .change(limits.map_or(default, |it| it), default, self.now)
+        {
+            let jobs = Vec::from_iter(self.jobs_in(key));
+            let claims = jobs.into_iter().map(|id| self.entries[id].claim());
+            self.keys.states[key].bounds.recount(claims);
+        }
+        self.keys.states[key].bounds.may_have_impossible_jobs()
     }
 
     /// Removes a job that is loose.
@@ -338,7 +371,7 @@ impl Queue {
         if let Some(awaited) = job.awaited.take().map(|it| self.awaited.remove(it)) {
             let ([marks, of_key], charges) = (&awaited.marks, &demand.charges);
             // A server's count is of the key's quota, if the key has one of that name.
-            let is_not_keys = |quota| of_key.iter().all(|it| it.0 != quota);
+            let is_not_keys = |quota| key.bounds.quotas.rates().all(|it| it.0 != quota);
             own.quotas
                 .learn((charges, &job.start, marks), ending, is_not_keys);
             key.bounds
@@ -409,11 +442,18 @@ impl Queue {
         &mut self.keys.states[key].bounds
     }
 
-    /// A key's bounds, and how many of its jobs back off.
-    pub(crate) fn find_key(&self, key: Key) -> Option<(&Bounds, usize)> {
-        let key = self.keys.find(key)?;
-        let backing_off = self.keys.flows_of(key).map(|it| it.backing_off).sum();
-        Some((&self.keys.states[key].bounds, backing_off))
+    /// Adds the key if it is not in memory, with the limits that it is `expected` to have.
+    pub(crate) fn view_key(&mut self, key: Key, expected: Option<&Arc<Limits>>) -> KeyView<'_> {
+        let (is_new, key) = (self.keys.find(key).is_none(), self.keys.find_or_add(key));
+        if is_new {
+            self.change_limits(key, expected);
+        }
+        let state = &self.keys.states[key];
+        KeyView {
+            bounds: &state.bounds,
+            limits: state.limits.as_deref().unwrap_or(&self.keys.default_limits),
+            backing_off: self.keys.flows_of(key).map(|it| it.backing_off).sum(),
+        }
     }
 
     /// The job that goes next, but for those of some classes and those that their key holds back.

@@ -1,6 +1,7 @@
 //! The keys that are in memory, and when each is forgotten.
 
 use alloc::collections::{BTreeMap, BinaryHeap};
+use alloc::sync::Arc;
 use core::cmp::Reverse;
 use core::iter::successors;
 
@@ -21,6 +22,8 @@ const KEYLESS: Id = Id::FIRST;
 pub(super) struct KeyState {
     key: Key,
     pub(super) bounds: Bounds,
+    /// Those that its newest job brought.
+    pub(super) limits: Option<Arc<Limits>>,
     /// That of the highest priority.
     pub(super) first_flow: Option<Id>,
     pub(super) due: Handle,
@@ -35,6 +38,7 @@ impl KeyState {
         Self {
             key,
             bounds: Bounds::new(limits),
+            limits: None,
             first_flow: None,
             due: Handle::default(),
             victim: Handle::default(),
@@ -52,7 +56,7 @@ pub(super) struct Keys {
     /// When to look whether a key still matters. An entry that is too early costs one more look,
     /// and moving it at each start would cost more.
     sweeps: BinaryHeap<Reverse<(Nanos, Id)>>,
-    limits: Limits,
+    pub(super) default_limits: Limits,
     pub(super) open_breakers: usize,
 }
 
@@ -65,7 +69,7 @@ impl Keys {
             flows: PagedSlab::default(),
             ids: BTreeMap::new(),
             sweeps: BinaryHeap::new(),
-            limits,
+            default_limits: limits,
             open_breakers: 0,
         }
     }
@@ -88,7 +92,7 @@ impl Keys {
         if key == Key::NONE {
             return KEYLESS;
         }
-        let add = || self.states.insert(KeyState::new(key, &self.limits));
+        let add = || self.states.insert(KeyState::new(key, &self.default_limits));
         *self.ids.entry(key).or_insert_with(add)
     }
 

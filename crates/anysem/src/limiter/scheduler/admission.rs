@@ -1,19 +1,22 @@
 //! A job arrives or is polled, and starts, waits or is refused.
 
+use alloc::sync::Arc;
 use core::task::Waker;
 
-use super::generation::Generation;
 use super::state::Scheduler;
 use crate::limiter::deadlines::Deadlines;
 use crate::limiter::demand::{Demand, Key};
 use crate::limiter::error::Error;
 use crate::limiter::feedback::Report;
+use crate::limiter::generation::Generation;
+use crate::limiter::limits::Limits;
 use crate::limiter::queue::{Id, Origin, State};
 use crate::limiter::stats::Outcome;
 use crate::rate::time::{NEVER, Nanos};
 
 pub(crate) struct Arrival<'a> {
     pub(crate) demand: &'a Demand,
+    pub(crate) key_limits: Option<&'a Arc<Limits>>,
     pub(crate) origin: Origin,
     pub(crate) generation: Generation,
     /// The stand-in that has held a place for it.
@@ -51,10 +54,10 @@ impl Scheduler {
         generation: Generation,
         deadlines: &Deadlines,
     ) -> bool {
-        let needs_record = self.keeps_records || demand.has_feedback || demand.key != Key::NONE;
+        let needs_record = self.keeps_records || demand.has_feedback || demand.needs_its_key();
         let can_start = !needs_record
             && !self.queue.is_active()
-            && self.generations.check_open(generation).is_ok()
+            && self.generations.check_open(generation, Key::NONE).is_ok()
             && !deadlines.have_passed(self.clock.now())
             && demand.weight <= self.bounds.limit()
             && self.bounds.allows(demand, self.clock.now());
@@ -67,11 +70,16 @@ impl Scheduler {
 
     /// A job's first poll.
     pub(crate) fn submit(&mut self, arrival: Arrival<'_>, poller: Poller<'_>) -> Progress {
-        if arrival.demand.key != Key::NONE {
+        if arrival.demand.needs_its_key() {
+            self.has_keys |= arrival.demand.key != Key::NONE;
             self.attend_to_keys();
         }
         let id = self.queue.insert(arrival.demand, arrival.origin);
-        let is_open = self.generations.check_open(arrival.generation);
+        self.queue[id].generation = arrival.generation;
+        let is_open = self.check_open(id);
+        if is_open.is_ok() && self.queue.set_key_limits(id, arrival.key_limits) {
+            self.refuse_impossible_of(arrival.demand.key);
+        }
         let is_late = poller.deadlines.have_passed(self.clock.now());
         let is_in_time = if is_late {
             Err(Error::QueueTimedOut)
@@ -127,6 +135,14 @@ impl Scheduler {
             _ => {}
         }
         self.start_or_wait(id, false, poller)
+    }
+
+    /// Fails if the job may start no more attempts.
+    #[inline]
+    pub(super) fn check_open(&self, id: Id) -> Result<(), Error> {
+        let job = &self.queue[id];
+        self.generations
+            .check_open(job.generation, job.demand().key)
     }
 
     /// Fails if no wait would let the job start.

@@ -5,6 +5,7 @@ use super::state::Scheduler;
 use crate::limiter::demand::Demand;
 use crate::limiter::error::Error;
 use crate::limiter::feedback::Report;
+use crate::limiter::generation::Generation;
 use crate::limiter::policy::{Ending, Start};
 use crate::limiter::queue::{Id, Origin, State};
 use crate::limiter::stats::Outcome;
@@ -80,22 +81,30 @@ impl Scheduler {
         if job.origin() != Origin::Try || outcome == Outcome::Succeeded {
             self.totals.count(outcome);
         }
+        let generation = job.generation;
         self.queue.remove(id);
-        self.leave();
+        self.leave(generation);
     }
 
     /// A job ends that has no record. Its `weight` is 0 unless it runs.
     #[inline]
-    pub(crate) fn end_bare(&mut self, weight: usize, outcome: Outcome) {
+    pub(crate) fn end_bare(&mut self, weight: usize, generation: Generation, outcome: Outcome) {
         self.bounds.release(weight);
         self.totals.count(outcome);
-        self.leave();
+        self.leave(generation);
     }
 
     /// An attempt without a record has failed, and its job needs one to back off.
-    pub(crate) fn record_bare(&mut self, weight: usize, demand: &Demand) -> Id {
+    pub(crate) fn record_bare(
+        &mut self,
+        weight: usize,
+        demand: &Demand,
+        generation: Generation,
+    ) -> Id {
         self.bounds.release(weight);
-        self.queue.insert(demand, Origin::Retry)
+        let id = self.queue.insert(demand, Origin::Retry);
+        self.queue[id].generation = generation;
+        id
     }
 
     /// Keeps feedback on an acquired slot until it is dropped.

@@ -42,8 +42,11 @@ impl Scheduler {
     }
 
     pub(super) fn refuse_impossible_of(&mut self, key: Key) {
-        let jobs = self.queue.jobs_of(key).collect();
-        self.refuse_if(jobs, |this, id| this.check_possible(id).err());
+        // A job that backs off may yet see its key's limits change again.
+        self.refuse_if(self.queue.jobs_of(key).collect(), |this, id| {
+            let refusal = this.check_possible(id).err()?;
+            (this.queue[id].waits() || refusal == Error::BreakerOpen).then_some(refusal)
+        });
     }
 
     pub(crate) fn set_paused(&mut self, is_paused: bool) {
@@ -88,6 +91,13 @@ impl Scheduler {
     pub(crate) fn clear(&mut self) {
         self.generations.clear();
         self.refuse_if(self.queue.all_jobs(), |_, _| Some(Error::Cleared));
+    }
+
+    pub(crate) fn clear_key(&mut self, key: Key) {
+        self.generations.clear_key(key);
+        self.refuse_if(self.queue.jobs_of(key).collect(), |_, _| {
+            Some(Error::Cleared)
+        });
     }
 
     pub(crate) fn close(&mut self) {

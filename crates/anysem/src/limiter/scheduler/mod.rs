@@ -26,8 +26,9 @@
 //! | `stand_in.rs` | Places for the items that a map has yet to pull |
 //! | `attempt.rs`, `retry.rs` | What an attempt takes and gives back; whether it is retried |
 //! | `watch.rs` | Who must wake when |
-//! | `controls.rs`, `generation.rs` | Changes of limit, rate and pause; clear and close |
+//! | `controls.rs` | Changes of limit, rate and pause; clear and close |
 //! | `bottleneck.rs` | What the keys compete for |
+//! | `standing.rs` | What a server's client is told |
 //! | `clock.rs`, `snapshot.rs`, `state.rs` | The time; reading the state; the state itself |
 
 mod admission;
@@ -36,14 +37,16 @@ mod bottleneck;
 mod clock;
 mod controls;
 mod dispatch;
-mod generation;
 mod retry;
 mod snapshot;
 mod stand_in;
+#[cfg(feature = "http")]
+mod standing;
 mod state;
 mod watch;
 
 pub(super) use admission::{Arrival, Poller, Progress};
-pub(super) use generation::Generation;
 pub(super) use retry::Failure;
+#[cfg(feature = "http")]
+pub(crate) use standing::Standing;
 pub(super) use state::{Config, MoreEffects, Scheduler};

@@ -2,7 +2,6 @@
 
 use core::time::Duration;
 
-use super::generation::Generation;
 use super::state::Scheduler;
 use crate::limiter::deadlines::Deadlines;
 use crate::limiter::error::Error;
@@ -17,7 +16,6 @@ pub(crate) struct Failure<'a> {
     pub(crate) report: &'a Report,
     /// The wait that `retry_after` has read.
     pub(crate) hint: Option<Duration>,
-    pub(crate) generation: Generation,
     pub(crate) deadlines: Deadlines,
 }
 
@@ -44,7 +42,7 @@ impl Scheduler {
 
     /// `None` if the retry could not start, or not in time.
     fn delay_after(&self, id: Id, failure: &Failure<'_>) -> Option<Duration> {
-        self.generations.check_open(failure.generation).ok()?;
+        self.check_open(id).ok()?;
         if self.check_possible(id) == Err(Error::BreakerOpen) {
             return None;
         }

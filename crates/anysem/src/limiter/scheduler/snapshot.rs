@@ -1,18 +1,16 @@
 //! Reading the scheduler's state.
 
 use alloc::string::ToString;
-#[cfg(feature = "http")]
-use core::time::Duration;
+use alloc::vec::Vec;
 
 use super::state::Scheduler;
 use crate::Rate;
-#[cfg(feature = "http")]
-use crate::limiter::demand::Demand;
 use crate::limiter::demand::{Key, QuotaId};
 use crate::limiter::limits::Limits;
-use crate::limiter::policy::Lack;
+use crate::limiter::policy::{Allowance, Bounds, Lack};
+use crate::limiter::queue::{Id, State};
 use crate::limiter::stats::{KeyStats, QuotaStats, Stats};
-use crate::rate::time::duration;
+use crate::rate::time::{Nanos, duration};
 
 impl Scheduler {
     #[inline]
@@ -43,13 +41,7 @@ impl Scheduler {
 
     pub(crate) fn stats(&mut self, names: &Limits) -> Stats {
         self.queue.settle();
-        let (now, quotas) = (self.clock.now(), &self.bounds.quotas);
-        let oldest = self.queue.waiting().next();
-        let quota_stats = |((quota, rate), available)| QuotaStats {
-            name: names.name_of(quota).unwrap_or_default().to_string(),
-            rate,
-            available,
-        };
+        let (now, oldest) = (self.clock.now(), self.queue.waiting().next());
         Stats {
             limit: self.limit(),
             running: self.running(),
@@ -59,23 +51,31 @@ impl Scheduler {
             is_paused: self.is_paused(),
             open_breakers: self.queue.open_breakers(),
             oldest_wait: duration(oldest.map_or(0, |id| now - self.queue[id].queued_at)),
-            quotas: quotas
-                .rates()
-                .zip(quotas.available(now))
-                .map(quota_stats)
-                .collect(),
+            quotas: quota_stats(&self.bounds, names, now),
             totals: self.totals,
         }
     }
 
-    pub(crate) fn key_stats(&self, key: Key) -> KeyStats {
-        let key = self.queue.find_key(key);
-        key.map_or_else(KeyStats::default, |(bounds, backing_off)| KeyStats {
-            running: bounds.running(),
-            queued: bounds.queued(),
-            backing_off,
-            is_breaker_open: bounds.is_breaker_open(),
-        })
+    pub(crate) fn key_stats(&mut self, key: Key) -> KeyStats {
+        let (now, key) = (self.clock.now(), self.queue.view_key(key, None));
+        KeyStats {
+            running: key.bounds.running(),
+            queued: key.bounds.queued(),
+            backing_off: key.backing_off,
+            is_breaker_open: key.bounds.is_breaker_open(),
+            paused_for: duration(key.bounds.paused_until.saturating_sub(now)),
+            quotas: quota_stats(key.bounds, key.limits, now),
+        }
+    }
+
+    pub(crate) fn has_key_limits(&self, id: Id) -> bool {
+        self.queue[id].demand().has_key_limits
+    }
+
+    /// For a job that waits.
+    pub(crate) fn is_held_by_key(&self, id: Id) -> bool {
+        let (job, of_key) = (&self.queue[id], self.queue.key_bounds(id));
+        job.state() != State::Offered && of_key.lack(job.demand(), self.clock.now()).is_some()
     }
 
     /// Why the queue is not moving, in words for `Debug`.
@@ -93,43 +93,14 @@ impl Scheduler {
         };
         Some((reason, ""))
     }
+}
 
-    /// How long until no pause, quota or rate would hold `demand` back, once the jobs that now wait
-    /// have had their tokens. `None` if there is no end in sight.
-    ///
-    /// It says nothing about slots, because nobody knows when a running job will end.
-    #[cfg(feature = "http")]
-    pub(crate) fn retry_after(&self, demand: &Demand) -> Option<Duration> {
-        let now = self.clock.now();
-        let due = self.bounds.due_behind_queue(demand, now);
-        let resumes_at = self.bounds.paused_until.max(now);
-        let of_key = self.queue.find_key(demand.key);
-        let due = due.max(of_key.map_or(0, |it| it.0.due_behind_queue(demand, resumes_at)));
-        (due < crate::rate::time::NEVER).then(|| duration(due - now))
-    }
-
-    /// Whether a bound of its key or a quota holds `demand` back, as opposed to a pause or a lack
-    /// of slots.
-    #[cfg(feature = "http")]
-    pub(crate) fn is_over_allowance(&self, demand: &Demand) -> bool {
-        let now = self.clock.now();
-        let is_held_by_key = self.queue.find_key(demand.key).is_some_and(|(key, _)| {
-            key.queued() >= key.max_queue().max(1) || key.lack(demand, now).is_some()
-        });
-        // A light job is also held back by what the next job lacks.
-        let next = self.stall.lacks_tokens.iter().copied();
-        let mut lacks = next.chain(self.bounds.lack(demand, now)).peekable();
-        let is_only_tokens = |lack| {
-            matches!(
-                lack,
-                Lack::Tokens {
-                    has_slots: true,
-                    ..
-                }
-            )
-        };
-        let is_held_by_quota =
-            !self.stall.lacks_slots && lacks.peek().is_some() && lacks.all(is_only_tokens);
-        !self.is_paused() && (is_held_by_key || is_held_by_quota)
-    }
+fn quota_stats(bounds: &Bounds, names: &Limits, now: Nanos) -> Vec<QuotaStats> {
+    let stats = |left: Allowance| QuotaStats {
+        name: names.name_of(left.quota).unwrap_or_default().to_string(),
+        rate: left.rate,
+        available: left.tokens,
+        more_in: duration(left.more_in),
+    };
+    bounds.quotas.left(now).map(stats).collect()
 }

@@ -6,10 +6,10 @@ use core::task::Waker;
 
 use super::bottleneck::Bottleneck;
 use super::clock::{Clock, Lateness};
-use super::generation::{Generation, Generations};
 use crate::Retry;
 use crate::any_timer::AnyTimer;
 use crate::limiter::demand::Demand;
+use crate::limiter::generation::{Generation, Generations};
 use crate::limiter::limits::Limits;
 use crate::limiter::policy::{Bounds, Lack};
 use crate::limiter::queue::{Id, Queue};
@@ -92,6 +92,8 @@ pub(crate) struct Scheduler {
     pub(super) is_timed: bool,
     /// Keys, or a policy, must hear how each attempt went.
     pub(super) keeps_records: bool,
+    /// Some job has had a key.
+    pub(super) has_keys: bool,
     pub(super) lateness: Lateness,
     pub(super) queue: Queue,
     pub(super) bounds: Bounds,
@@ -107,8 +109,6 @@ pub(crate) struct Scheduler {
     /// Nothing has changed since the last dispatch.
     pub(super) is_dispatched: bool,
     pub(super) totals: Totals,
-    /// Jobs and maps that have been made and have not ended.
-    pub(super) unfinished: usize,
     pub(super) idleness: Idleness,
     pub(super) effects: Effects,
 }
@@ -123,6 +123,7 @@ impl Scheduler {
             clock: Clock::new(timer),
             is_timed: keeps_records || !config.limits.quotas.is_empty(),
             keeps_records,
+            has_keys: false,
             lateness: Lateness::default(),
             queue: Queue::new(config.limits_per_key, config.evicts),
             bounds,
@@ -136,7 +137,6 @@ impl Scheduler {
             stand_ins: 0,
             is_dispatched: true,
             totals: Totals::default(),
-            unfinished: 0,
             idleness: Idleness::new(),
             effects: Effects::default(),
         }
@@ -216,22 +216,21 @@ impl Scheduler {
 
     /// A job or a map is made. It keeps the limiter from being idle until it leaves.
     #[inline]
-    pub(crate) fn enter(&mut self) -> Generation {
-        self.unfinished += 1;
-        self.generations.current()
+    pub(crate) fn enter(&mut self, of_map: Option<Generation>) -> Generation {
+        self.generations.enter(of_map)
     }
 
     #[inline]
-    pub(crate) fn leave(&mut self) {
-        self.unfinished -= 1;
-        if self.idleness.note(self.unfinished == 0) {
+    pub(crate) fn leave(&mut self, generation: Generation) {
+        self.generations.leave(generation);
+        if self.idleness.note(self.generations.is_idle()) {
             self.effects.more().became_idle = true;
         }
     }
 
     /// See [`Idleness::watch`].
     pub(crate) fn watch_for_idle(&mut self) -> Option<usize> {
-        self.idleness.watch(self.unfinished == 0)
+        self.idleness.watch(self.generations.is_idle())
     }
 
     pub(crate) fn was_idle_since(&self, mark: usize) -> bool {

@@ -7,12 +7,12 @@ use std::task::Poll;
 use std::time::Duration;
 
 use anysem::limiter::Feedback;
-use anysem::{Error, Limiter};
+use anysem::{Error, KeyLimits, Limiter};
 use anysem_testkit::CountingWaker;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
-use super::model::{Job, QUOTAS};
+use super::model::{Job, KeyBounds, QUOTAS};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
@@ -28,6 +28,7 @@ pub(super) struct Plan {
     /// Whether the limiter has the quota "tokens".
     pub(super) has_tokens: bool,
     pub(super) share: u32,
+    pub(super) key_limits: Option<KeyBounds>,
     pub(super) queue_timeout: Duration,
     pub(super) attempt_timeout: Duration,
     pub(super) deadline: Duration,
@@ -90,7 +91,10 @@ impl Call {
                     .cost(job.charges[0])
                     .charge(QUOTAS[quota], job.charges[quota]);
                 let call = call.share(plan.share).queue_timeout(plan.queue_timeout);
-                let call = call.deadline(plan.deadline);
+                let mut call = call.deadline(plan.deadline);
+                if let Some(bounds) = plan.key_limits {
+                    call = call.key_limits(&key_limits(bounds));
+                }
                 if job.key == 0 {
                     call
                 } else {
@@ -147,6 +151,18 @@ impl Call {
             output,
         }
     }
+}
+
+fn key_limits(bounds: KeyBounds) -> KeyLimits {
+    let limits = bounds
+        .limit
+        .into_iter()
+        .fold(KeyLimits::new(), KeyLimits::limit);
+    let limits = bounds
+        .max_queue
+        .into_iter()
+        .fold(limits, KeyLimits::max_queue);
+    bounds.rate.into_iter().fold(limits, KeyLimits::rate)
 }
 
 fn with_unit_error(refusal: Error) -> Error<()> {

@@ -22,7 +22,7 @@ use futures_util::FutureExt;
 
 use crate::support::{STEADY, for_each_seed};
 use call::{Kind, Plan};
-use model::{Job, KEYS, Model, Policies, QUOTAS};
+use model::{Job, KEYS, KeyBounds, Model, Policies, QUOTAS};
 use world::{BACK_OFF, RETRIES, Stage, World};
 
 /// Each number of tokens divides it, so that the reference need not round.
@@ -53,12 +53,19 @@ fn random_time(rng: &mut Rng, most: Duration) -> Duration {
 
 fn random_world(rng: &mut Rng, mix: Mix) -> World {
     let clock = Clock::new();
+    let key_bounds = |rng: &mut Rng, may_have_rate: bool| KeyBounds {
+        limit: some(rng, 2, |rng| rng.usize(1..=3)).filter(|_| mix != Mix::NoKeys),
+        max_queue: some(rng, 4, |rng| rng.usize(0..4)),
+        rate: some(rng, 2, random_rate).filter(|_| may_have_rate),
+    };
+    let per_key = key_bounds(rng, mix != Mix::NoKeys);
     let policies = Policies {
         adaptive_max: some(rng, 5, |rng| rng.usize(2..=6)),
-        limit_per_key: some(rng, 2, |rng| rng.usize(1..=3)).filter(|_| mix != Mix::NoKeys),
-        rate_per_key: some(rng, 3, random_rate).filter(|_| mix != Mix::NoKeys),
         max_queue: some(rng, 2, |rng| rng.usize(0..8)),
-        max_queue_per_key: some(rng, 4, |rng| rng.usize(0..4)),
+        per_key,
+        plans: some(rng, 2, |rng| {
+            [(); 2].map(|()| key_bounds(rng, per_key.rate.is_some()))
+        }),
         evicts: rng.u8(..3) == 0,
         has_late_polls: mix == Mix::Late,
     };
@@ -85,10 +92,10 @@ fn random_world(rng: &mut Rng, mix: Mix) -> World {
     }
     set!(
         adaptive_limit = policies.adaptive_max.map(|max| 1..=max),
-        limit_per_key = policies.limit_per_key,
-        rate_per_key = policies.rate_per_key,
+        limit_per_key = per_key.limit,
+        rate_per_key = per_key.rate,
         max_queue = policies.max_queue,
-        max_queue_per_key = policies.max_queue_per_key,
+        max_queue_per_key = per_key.max_queue,
         retry_budget = retry_budget
     );
     if policies.evicts {
@@ -131,6 +138,12 @@ fn random_plan(rng: &mut Rng, id: usize, world: &World, mix: Mix) -> Plan {
         },
         has_tokens,
         share: key as u32 + 1,
+        // Mostly a key keeps to one plan.
+        key_limits: (world.model.policies.plans).and_then(|plans| {
+            plans
+                .get(some(rng, 5, |rng| rng.usize(..3)).unwrap_or(key % 3))
+                .copied()
+        }),
         queue_timeout: (some(rng, 20, |_| Duration::ZERO).or(timeout(rng)))
             .unwrap_or(Duration::MAX),
         attempt_timeout: timeout(rng)
@@ -156,7 +169,7 @@ fn random_step(world: &mut World, rng: &mut Rng, id: usize, mix: Mix) {
         (0, ..) => {
             world.limiter.close();
             world.is_closed = true;
-            world.refuse_all(Error::Closed);
+            world.refuse_all(Error::Closed, None);
         }
         (1, ..) => {
             world.limiter.drain();
@@ -164,9 +177,14 @@ fn random_step(world: &mut World, rng: &mut Rng, id: usize, mix: Mix) {
         }
         (..8, ..) => {
             world.limiter.clear();
-            world.refuse_all(Error::Cleared);
+            world.refuse_all(Error::Cleared, None);
         }
-        (..20, ..) => {
+        (..14, ..) => {
+            let key = rng.usize(1..KEYS);
+            world.limiter.clear_key(key);
+            world.refuse_all(Error::Cleared, Some(key));
+        }
+        (..25, ..) => {
             world.limiter.pause();
             world.model.is_paused = true;
         }
@@ -182,6 +200,11 @@ fn random_step(world: &mut World, rng: &mut Rng, id: usize, mix: Mix) {
         (..100, ..) => {
             world.limiter.cancel_pause_for();
             world.model.paused_until = Duration::ZERO;
+        }
+        (..110, ..) => {
+            let (key, pause) = (rng.usize(1..KEYS), random_time(rng, ms(400)));
+            world.limiter.pause_key_for(key, pause);
+            world.model.pause_key_for(key, pause);
         }
         (..130, ..) => world.set_limit(rng.usize(1..=6)),
         (..140, ..) => {

@@ -18,13 +18,20 @@ pub(super) const KEYS: usize = 4;
 pub(super) struct Policies {
     /// The end of the range, if the limit is adaptive.
     pub(super) adaptive_max: Option<usize>,
-    pub(super) limit_per_key: Option<usize>,
-    pub(super) rate_per_key: Option<Rate>,
     pub(super) max_queue: Option<usize>,
-    pub(super) max_queue_per_key: Option<usize>,
+    pub(super) per_key: KeyBounds,
+    /// What jobs may bring. One has a rate only if `per_key` has.
+    pub(super) plans: Option<[KeyBounds; 2]>,
     pub(super) evicts: bool,
     /// Polls may come late, and a pace may make up for that.
     pub(super) has_late_polls: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct KeyBounds {
+    pub(super) limit: Option<usize>,
+    pub(super) max_queue: Option<usize>,
+    pub(super) rate: Option<Rate>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +65,7 @@ pub(super) struct Model {
     /// Each with the index of its name.
     pub(super) meters: Vec<(usize, Meter)>,
     key_meters: Vec<Meter>,
+    key_bounds: [KeyBounds; KEYS],
     /// In order of arrival.
     pub(super) queue: Vec<Job>,
     pub(super) running: Vec<Job>,
@@ -66,7 +74,7 @@ pub(super) struct Model {
 impl Model {
     pub(super) fn new(policies: Policies, limit: usize, rates: &[(usize, Rate)]) -> Self {
         let meter = |rate| Meter::new(rate, policies.has_late_polls);
-        let key_meters = (0..KEYS).filter_map(|_| policies.rate_per_key.map(meter));
+        let key_meters = (0..KEYS).filter_map(|_| policies.per_key.rate.map(meter));
         Self {
             policies,
             now: Duration::ZERO,
@@ -79,6 +87,7 @@ impl Model {
                 .map(|&(quota, rate)| (quota, meter(rate)))
                 .collect(),
             key_meters: key_meters.collect(),
+            key_bounds: [policies.per_key; KEYS],
             queue: Vec::new(),
             running: Vec::new(),
         }
@@ -90,6 +99,20 @@ impl Model {
 
     pub(super) fn is_key_paused(&self, key: usize) -> bool {
         self.now < self.keys_paused_until[key]
+    }
+
+    /// Returns whether anything has changed.
+    pub(super) fn set_plan(&mut self, key: usize, plan: KeyBounds) -> bool {
+        let default = self.policies.per_key;
+        let new = KeyBounds {
+            limit: plan.limit.or(default.limit),
+            max_queue: plan.max_queue.or(default.max_queue),
+            rate: plan.rate.or(default.rate),
+        };
+        if let Some(rate) = new.rate.filter(|_| new.rate != self.key_bounds[key].rate) {
+            self.key_meters[key].set_rate(rate, self.now);
+        }
+        std::mem::replace(&mut self.key_bounds[key], new) != new
     }
 
     pub(super) fn pause_key_for(&mut self, key: usize, pause: Duration) {
@@ -129,7 +152,7 @@ impl Model {
     pub(super) fn impossible(&self, job: &Job) -> Option<Error<()>> {
         let limit = self.policies.adaptive_max.unwrap_or(self.limit);
         let mut own_meter = self.key_meters.get(job.key).into_iter();
-        if job.weight > limit.min(self.policies.limit_per_key.unwrap_or(limit)) {
+        if job.weight > limit.min(self.key_bounds[job.key].limit.unwrap_or(limit)) {
             return Some(Error::TooHeavy);
         }
         let is_too_costly = own_meter.any(|meter| meter.is_too_costly(job.charges[0]))
@@ -148,7 +171,7 @@ impl Model {
 
     fn key_has_slots(&self, job: &Job) -> bool {
         let taken = self.slots(|other| other.key == job.key);
-        (self.policies.limit_per_key).is_none_or(|limit| taken + job.weight <= limit)
+        (self.key_bounds[job.key].limit).is_none_or(|limit| taken + job.weight <= limit)
             && !self.is_key_paused(job.key)
     }
 
@@ -333,7 +356,7 @@ impl Model {
     pub(super) fn victims(&self, job: &Job) -> Vec<usize> {
         let queued = |key| self.queue.iter().filter(|other| other.key == key).count();
         let key_is_over =
-            (self.policies.max_queue_per_key).is_some_and(|max| queued(job.key) > max);
+            (self.key_bounds[job.key].max_queue).is_some_and(|max| queued(job.key) > max);
         let is_over = (self.policies.max_queue).is_some_and(|max| self.queue.len() > max);
         if job.is_retry || !(key_is_over || is_over) {
             return Vec::new();

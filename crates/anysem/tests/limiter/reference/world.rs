@@ -11,7 +11,7 @@ use fastrand::Rng;
 
 use super::call::{Call, Kind, Plan, Seen};
 use super::meter::{Bound, Meter};
-use super::model::{Job, KEYS, Model, QUOTAS};
+use super::model::{Job, KEYS, KeyBounds, Model, QUOTAS};
 
 pub(super) const RETRIES: u32 = 2;
 pub(super) const BACK_OFF: Duration = ms(130);
@@ -149,6 +149,9 @@ impl World {
             since: self.model.now,
             ..plan.job
         };
+        if attempt == 0 && no_more_attempts.is_none() {
+            self.set_plan(job.key, plan.key_limits);
+        }
         if let Some(refusal) = no_more_attempts.or(self.model.impossible(&job)) {
             return self.expect_end(id, Err(refusal), seen);
         }
@@ -358,6 +361,9 @@ impl World {
     pub(super) fn try_acquire(&mut self, id: usize) {
         let was_at_rest = self.woken().is_empty();
         let slot = self.limiter.try_acquire();
+        if !self.is_closed {
+            self.set_plan(0, None);
+        }
         self.model.queue.push(Job {
             id,
             priority: 0,
@@ -406,6 +412,12 @@ impl World {
         self.refuse_impossible();
     }
 
+    fn set_plan(&mut self, key: usize, plan: Option<KeyBounds>) {
+        if self.model.set_plan(key, plan.unwrap_or_default()) {
+            self.refuse_impossible();
+        }
+    }
+
     fn refuse_impossible(&mut self) {
         for job in self.model.queue.clone() {
             if let Some(refusal) = self.model.impossible(&job) {
@@ -415,10 +427,11 @@ impl World {
         }
     }
 
-    /// What `clear` and `close` do.
-    pub(super) fn refuse_all(&mut self, refusal: Error<()>) {
-        self.model.queue.clear();
-        for tracked in self.calls.values_mut() {
+    /// What `clear`, `clear_key` and `close` do.
+    pub(super) fn refuse_all(&mut self, refusal: Error<()>, key: Option<usize>) {
+        let is_meant = |job: &Job| key.is_none_or(|key| key == job.key);
+        self.model.queue.retain(|job| !is_meant(job));
+        for tracked in self.calls.values_mut().filter(|it| is_meant(&it.plan.job)) {
             if tracked.no_more_attempts != Some(Error::Closed) {
                 tracked.no_more_attempts = Some(refusal);
             }

@@ -133,7 +133,7 @@ impl AdaptiveLimit {
         self.record(Sample {
             number: start.number,
             next_number: ending.next_number,
-            latency: ending.now - start.at,
+            latency: ending.latency(start),
             weight: demand.weight,
             load: start.load.max(load),
             jobs_wait_for_slots,
