@@ -1,4 +1,4 @@
-//! Runs [`anysem`]'s patterns on async-std.
+//! Runs anysem's patterns on async-std.
 //!
 //! async-std is discontinued ([RUSTSEC-2025-0052]). This adapter is for programs that still use
 //! it; new ones should take `anysem-smol` or `anysem-tokio`.
@@ -24,7 +24,7 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use anysem::{Spawn, Timer};
+use anysem_core::{Spawn, Timer};
 use futures_util::future::{FutureExt, RemoteHandle};
 
 /// The [`Timer`] and [`Spawn`] of async-std.

@@ -1,7 +1,8 @@
 //! A fair async semaphore, mutex and reader-writer lock that belong to no runtime and need no allocator.
 //!
-//! This crate holds all of anysem's `unsafe` code. Most users want the `anysem` crate, which
-//! re-exports everything here and adds a pool, retry, timeout, rate limit and channel.
+//! With [`timeout`] and the [`Timer`] and [`Spawn`] traits, this is all that most libraries need.
+//! Applications usually want the `anysem` crate, which re-exports everything here and adds a pool,
+//! retry, rate limit and channel. All of anysem's `unsafe` code is in this crate.
 //!
 //! ```
 //! # futures_executor::block_on(async {
@@ -21,7 +22,8 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `std` (default) | The `blocking_*` calls; a thread that must wait parks. Implies `alloc`. |
-//! | `alloc` | The `*_owned` calls and `PollSemaphore`, on targets that have `Arc`. |
+//! | `alloc` | The `*_owned` calls, `PollSemaphore` and `AnyTimer`, on targets that have `Arc`. |
+//! | `tracing` | An event for each [`timeout`] that runs out. Implies `alloc`. |
 //! | `critical-section` | Every lock is a [critical section](https://docs.rs/critical-section), whatever else is on, so that interrupts may call in. The program must link an implementation. |
 //! | `interrupt-safe` | The same, but leaves `portable-atomic` for your HAL to set up. |
 //! | `portable-atomic` | Chips without compare-and-swap. Use it with `critical-section`, unless your HAL sets `portable-atomic` up. |
@@ -59,11 +61,13 @@ mod must_not_compile;
 mod mutex;
 mod permit;
 mod request;
+mod runtime;
 mod rwlock;
 mod semaphore;
 mod sync;
 #[cfg(feature = "std")]
 mod time_limit;
+mod timeout;
 mod unwind;
 
 pub use acquire::Acquire;
@@ -75,15 +79,21 @@ pub use mutex::mapped::MappedMutexGuard;
 pub use mutex::{Lock, Mutex, MutexGuard};
 pub use permit::SemaphorePermit;
 pub use request::Request;
+pub use runtime::{Spawn, Timer};
 pub use rwlock::RwLock;
 pub use rwlock::read::{ReadLock, RwLockReadGuard};
 pub use rwlock::write::{RwLockMappedWriteGuard, RwLockWriteGuard, WriteLock};
 pub use semaphore::Semaphore;
+pub use timeout::{TimedOut, Timeout, timeout};
+#[doc(hidden)]
+pub use unwind::Finally;
 
 cfg_arc! {
+    mod any_timer;
     mod owned;
     mod poll;
 
+    pub use any_timer::{AnySleep, AnyTimer};
     pub use barging::{BargingAcquireOwned, OwnedBargingPermit};
     pub use mutex::owned::{LockOwned, OwnedMappedMutexGuard, OwnedMutexGuard};
     pub use owned::{AcquireOwned, OwnedRequest, OwnedSemaphorePermit};

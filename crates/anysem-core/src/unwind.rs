@@ -3,7 +3,8 @@
 use core::task::Waker;
 
 /// Runs its closure when dropped, by a panic too.
-pub(crate) struct Finally<F: FnMut()>(pub(crate) F);
+#[derive(Debug)]
+pub struct Finally<F: FnMut()>(pub F);
 
 impl<F: FnMut()> Drop for Finally<F> {
     #[inline]

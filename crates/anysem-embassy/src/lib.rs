@@ -1,4 +1,4 @@
-//! Runs [`anysem`]'s patterns on embassy-time, with no allocator.
+//! Runs anysem's patterns on embassy-time, with no allocator.
 //!
 //! # Give up on an acquire after a time
 //!
@@ -28,7 +28,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
-use anysem::Timer;
+use anysem_core::Timer;
 use embassy_time::{Instant, TICK_HZ};
 
 /// The [`Timer`] of embassy-time, at whatever tick rate your time driver has.

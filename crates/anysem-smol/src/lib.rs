@@ -1,4 +1,4 @@
-//! Runs [`anysem`]'s patterns on smol.
+//! Runs anysem's patterns on smol.
 //!
 //! # Give up on an acquire after a time
 //!
@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use anysem::{Spawn, Timer};
+use anysem_core::{Spawn, Timer};
 
 /// smol's [`Timer`], which works under any executor, and [`Spawn`] on smol's global executor,
 /// which has one thread unless `SMOL_THREADS` asks for more.

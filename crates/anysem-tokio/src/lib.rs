@@ -1,4 +1,4 @@
-//! Runs [`anysem`]'s patterns on tokio.
+//! Runs anysem's patterns on tokio.
 //!
 //! # Give up on an acquire after a time
 //!
@@ -21,7 +21,7 @@ mod timer;
 pub use spawn::Task;
 pub use timer::Sleep;
 
-/// The [`Timer`](anysem::Timer) and [`Spawn`](anysem::Spawn) of the current tokio runtime. It
+/// The [`Timer`](anysem_core::Timer) and [`Spawn`](anysem_core::Spawn) of the current tokio runtime. It
 /// follows tokio's paused test clock.
 ///
 /// # Panics

@@ -4,7 +4,7 @@ use std::panic::resume_unwind;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use anysem::Spawn;
+use anysem_core::Spawn;
 use tokio::task::{JoinError, JoinHandle};
 
 use crate::Tokio;

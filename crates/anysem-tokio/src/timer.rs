@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use anysem::Timer;
+use anysem_core::Timer;
 use pin_project_lite::pin_project;
 use tokio::task::coop::unconstrained;
 

@@ -1,4 +1,4 @@
-//! Every `tracing` event. Without the feature these functions are empty.
+//! The patterns' `tracing` events. Without the feature these functions are empty.
 #![cfg_attr(not(feature = "tracing"), expect(unused_variables))]
 
 use core::time::Duration;
@@ -15,11 +15,12 @@ pub(crate) fn retrying(attempt: u32, delay: Duration) {
     event!(attempt, ?delay, "retrying");
 }
 
-pub(crate) fn timed_out(limit: Duration) {
-    event!(?limit, "timed out");
-}
-
 cfg_arc! {
+    /// The same event as the core's `timeout` has.
+    pub(crate) fn timed_out(limit: Duration) {
+        event!(?limit, "timed out");
+    }
+
     pub(crate) fn refused(reason: &crate::Error, attempt: u32) {
         event!(?reason, attempt, "refused");
     }

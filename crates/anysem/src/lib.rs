@@ -68,7 +68,6 @@ mod macros;
 #[cfg(all(anysem_diagnostics, feature = "std"))]
 pub mod diagnostics;
 mod events;
-mod finally;
 mod invalid_limit;
 #[cfg(feature = "std")]
 pub mod keyed;
@@ -77,17 +76,18 @@ mod notify;
 pub mod pool;
 mod rate;
 mod retry;
-mod runtime;
-mod timeout;
 #[cfg(feature = "tower")]
 pub mod tower;
+
+use anysem_core::Finally;
 
 #[cfg(feature = "std")]
 pub use anysem_core::AcquireTimeoutError;
 pub use anysem_core::{
     Acquire, AcquireError, BargingAcquire, BargingPermit, BargingSemaphore, Lock, MappedMutexGuard,
     Mutex, MutexGuard, ReadLock, Request, RwLock, RwLockMappedWriteGuard, RwLockReadGuard,
-    RwLockWriteGuard, Semaphore, SemaphorePermit, TryAcquireError, TryLockError, WriteLock,
+    RwLockWriteGuard, Semaphore, SemaphorePermit, Spawn, TimedOut, Timeout, Timer, TryAcquireError,
+    TryLockError, WriteLock, timeout,
 };
 pub use invalid_limit::InvalidLimit;
 #[cfg(feature = "std")]
@@ -99,11 +99,8 @@ pub use rate::{Rate, RateLimiter, TooCostly};
 #[cfg(feature = "http")]
 pub use retry::retry_after;
 pub use retry::{Retry, Retrying, retry};
-pub use runtime::{Spawn, Timer};
-pub use timeout::{TimedOut, Timeout, timeout};
 
 cfg_arc! {
-    mod any_timer;
     mod atomic;
     mod batches;
     pub mod channel;
@@ -114,11 +111,11 @@ cfg_arc! {
     mod wake;
 
     pub use anysem_core::{
-        AcquireOwned, BargingAcquireOwned, LockOwned, OwnedBargingPermit, OwnedMappedMutexGuard,
-        OwnedMutexGuard, OwnedRequest, OwnedRwLockMappedWriteGuard, OwnedRwLockReadGuard,
-        OwnedRwLockWriteGuard, OwnedSemaphorePermit, PollSemaphore, ReadLockOwned, WriteLockOwned,
+        AcquireOwned, AnySleep, AnyTimer, BargingAcquireOwned, LockOwned, OwnedBargingPermit,
+        OwnedMappedMutexGuard, OwnedMutexGuard, OwnedRequest, OwnedRwLockMappedWriteGuard,
+        OwnedRwLockReadGuard, OwnedRwLockWriteGuard, OwnedSemaphorePermit, PollSemaphore,
+        ReadLockOwned, WriteLockOwned,
     };
-    pub use any_timer::{AnySleep, AnyTimer};
     pub use batches::{Batches, batches};
     #[doc(inline)]
     pub use limiter::{Breaker, Error, KeyLimits, Limiter};

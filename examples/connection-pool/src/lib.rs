@@ -3,7 +3,7 @@
 //! `cargo test` runs it on tokio, smol and async-std, and `RUSTFLAGS="--cfg loom" cargo test` has
 //! loom try every interleaving of two threads in it.
 
-use anysem::{Semaphore, SemaphorePermit, Timer, timeout};
+use anysem_core::{AnyTimer, Semaphore, SemaphorePermit, Timer, timeout};
 #[cfg(loom)]
 use loom::sync::{Mutex, MutexGuard};
 use std::ops::{Deref, DerefMut};
@@ -30,6 +30,8 @@ pub struct ConnectionPool<C: Connect> {
     permits: Semaphore,
     /// A blocking mutex, since it is never held across an `.await`.
     idle: Mutex<Vec<C::Connection>>,
+    /// An `AnyTimer`, so that the pool needs no type parameter for the runtime.
+    time_limit: Option<(AnyTimer, Duration)>,
 }
 
 impl<C: Connect> ConnectionPool<C> {
@@ -39,11 +41,30 @@ impl<C: Connect> ConnectionPool<C> {
             connector,
             permits: Semaphore::new(size),
             idle: Mutex::new(Vec::new()),
+            time_limit: None,
         }
+    }
+
+    /// Makes [`get`](Self::get) give up after `limit`, on the application's choice of timer.
+    pub fn time_limit(
+        mut self,
+        timer: impl Timer<Sleep: Send> + Send + Sync + 'static,
+        limit: Duration,
+    ) -> Self {
+        self.time_limit = Some((AnyTimer::new(timer), limit));
+        self
     }
 
     /// Waits for a connection. Dropping the future, or failing to connect, costs the pool nothing.
     pub async fn get(&self) -> Result<Lent<'_, C>, Error<C::Error>> {
+        let Some((timer, limit)) = &self.time_limit else {
+            return self.lend().await;
+        };
+        let lent = timeout(timer, *limit, self.lend()).await;
+        lent.map_err(|_| Error::TimedOut)?
+    }
+
+    async fn lend(&self) -> Result<Lent<'_, C>, Error<C::Error>> {
         let permit = self.permits.acquire().await.map_err(|_| Error::Closed)?;
         let idle = self.idle().pop();
         let connection = match idle {
@@ -55,16 +76,6 @@ impl<C: Connect> ConnectionPool<C> {
             connection: Some(connection),
             _permit: permit,
         })
-    }
-
-    /// As [`get`](Self::get), giving up after `limit` on the caller's choice of timer.
-    pub async fn get_within(
-        &self,
-        timer: impl Timer,
-        limit: Duration,
-    ) -> Result<Lent<'_, C>, Error<C::Error>> {
-        let got = timeout(timer, limit, self.get()).await;
-        got.map_err(|_| Error::TimedOut)?
     }
 
     /// Fails every waiting and later `get`.

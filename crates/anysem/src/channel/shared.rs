@@ -19,7 +19,7 @@ use core::{fmt, mem};
 use anysem_core::Semaphore;
 
 use super::SendError;
-use crate::finally::Finally;
+use crate::Finally;
 use crate::lock::Lock;
 use crate::shrink::shrink_if_sparse;
 

@@ -13,12 +13,10 @@ use super::demand::Key;
 use super::feedback::{Feedback, Report};
 use super::limits::Limits;
 use super::scheduler::{Config, MoreEffects, Scheduler};
-use crate::any_timer::AnyTimer;
 use crate::events;
-use crate::finally::Finally;
 use crate::lock::Lock;
 use crate::notify::Notify;
-use crate::runtime::Timer;
+use crate::{AnyTimer, Finally, Timer};
 
 /// The policies that jobs apply by themselves.
 #[derive(Clone, Copy, Debug)]

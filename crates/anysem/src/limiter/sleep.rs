@@ -3,9 +3,8 @@
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
-use crate::any_timer::{AnySleep, AnyTimer};
 use crate::rate::time::{NEVER, Nanos, duration};
-use crate::runtime::Timer;
+use crate::{AnySleep, AnyTimer, Timer};
 
 /// The sleep, and when it ends.
 #[derive(Default)]

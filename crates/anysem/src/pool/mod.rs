@@ -11,7 +11,7 @@ mod state;
 use anysem_core::Semaphore;
 use anysem_core::diagnostics::{Kind, Resource};
 
-use crate::finally::Finally;
+use crate::Finally;
 use crate::lock::Lock;
 use crate::notify::Notify;
 use demand::Demand;

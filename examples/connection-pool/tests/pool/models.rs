@@ -52,5 +52,5 @@ fn closing_strands_nobody() {
 #[test]
 #[should_panic(expected = "outside a Loom model")]
 fn anysem_is_built_on_loom() {
-    anysem::Semaphore::new(1);
+    anysem_core::Semaphore::new(1);
 }

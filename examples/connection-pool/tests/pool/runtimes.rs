@@ -1,5 +1,5 @@
 use crate::Server;
-use anysem::{Spawn, Timer};
+use anysem_core::{Spawn, Timer};
 use connection_pool::{ConnectionPool, Error};
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,11 +24,10 @@ where
     }
 }
 
-async fn failures_cost_no_room(timer: impl Timer) {
-    let pool = ConnectionPool::new(Server::accepting(2), 1);
+async fn failures_cost_no_room(timer: impl Timer<Sleep: Send> + Send + Sync + 'static) {
+    let pool = ConnectionPool::new(Server::accepting(2), 1).time_limit(timer, MOMENT);
     let first = pool.get().await.unwrap();
-    let late = pool.get_within(timer, MOMENT).await;
-    assert_eq!(late.err(), Some(Error::TimedOut));
+    assert_eq!(pool.get().await.err(), Some(Error::TimedOut));
 
     first.discard();
     let second = pool.get().await.unwrap();

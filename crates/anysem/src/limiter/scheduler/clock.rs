@@ -1,9 +1,8 @@
 //! The scheduler's time, and how late the executor's polls come.
 
-use crate::any_timer::AnyTimer;
 use crate::rate::MAX_CATCH_UP;
 use crate::rate::time::{NEVER, Nanos, SECOND};
-use crate::runtime::Timer;
+use crate::{AnyTimer, Timer};
 
 /// How long a woken job has to claim its start before others pass it, unless polls are late by habit.
 pub(super) const GRACE: Nanos = SECOND;

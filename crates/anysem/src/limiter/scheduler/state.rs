@@ -6,8 +6,8 @@ use core::task::Waker;
 
 use super::bottleneck::Bottleneck;
 use super::clock::{Clock, Lateness};
+use crate::AnyTimer;
 use crate::Retry;
-use crate::any_timer::AnyTimer;
 use crate::limiter::demand::Demand;
 use crate::limiter::generation::{Generation, Generations};
 use crate::limiter::limits::Limits;

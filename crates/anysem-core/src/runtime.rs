@@ -9,19 +9,16 @@ use core::time::Duration;
 /// # Write a function that works on any runtime
 ///
 /// ```
+/// # use anysem_core as anysem;
 /// use anysem::Timer;
 /// use std::time::Duration;
 ///
-/// async fn pause(timer: impl Timer, duration: Duration) -> Duration {
+/// async fn wait_until(timer: impl Timer, is_ready: impl Fn() -> bool) -> Duration {
 ///     let began = timer.now();
-///     timer.sleep(duration).await;
+///     while !is_ready() {
+///         timer.sleep(Duration::from_millis(10)).await;
+///     }
 ///     timer.now() - began
-/// }
-///
-/// #[tokio::main(flavor = "current_thread", start_paused = true)]
-/// async fn main() {
-///     let elapsed = pause(anysem_tokio::Tokio, Duration::from_secs(5)).await;
-///     assert_eq!(elapsed, Duration::from_secs(5));
 /// }
 /// ```
 pub trait Timer {
@@ -45,17 +42,13 @@ pub trait Timer {
 /// # Run two halves in parallel on any runtime
 ///
 /// ```
+/// # use anysem_core as anysem;
 /// use anysem::Spawn;
 ///
 /// async fn sum_in_halves(runtime: impl Spawn) -> u32 {
 ///     let low = runtime.spawn(async { (1..=50).sum::<u32>() });
 ///     let high = runtime.spawn(async { (51..=100).sum::<u32>() });
 ///     low.await + high.await
-/// }
-///
-/// #[tokio::main(flavor = "current_thread")]
-/// async fn main() {
-///     assert_eq!(sum_in_halves(anysem_tokio::Tokio).await, 5050);
 /// }
 /// ```
 pub trait Spawn {

@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
+use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
@@ -35,7 +36,8 @@ impl<T: Timer<Sleep: Send + 'static> + Send + Sync> ErasedTimer for T {
 /// Let the application choose the runtime of a library's client:
 ///
 /// ```
-/// use anysem::{AnyTimer, TimedOut, timeout};
+/// # use anysem_core as anysem;
+/// use anysem::{AnyTimer, TimedOut, Timer, timeout};
 /// use std::time::Duration;
 ///
 /// #[derive(Clone)]
@@ -44,21 +46,24 @@ impl<T: Timer<Sleep: Send + 'static> + Send + Sync> ErasedTimer for T {
 /// }
 ///
 /// impl Client {
+///     /// The application passes `anysem_tokio::Tokio`, or another runtime's timer.
+///     fn new(timer: impl Timer<Sleep: Send> + Send + Sync + 'static) -> Self {
+///         Self { timer: AnyTimer::new(timer) }
+///     }
+///
 ///     async fn ping(&self) -> Result<&'static str, TimedOut> {
 ///         timeout(&self.timer, Duration::from_secs(5), async { "pong" }).await
 ///     }
-/// }
-///
-/// #[tokio::main(flavor = "current_thread")]
-/// async fn main() {
-///     let client = Client { timer: AnyTimer::new(anysem_tokio::Tokio) };
-///     assert_eq!(client.ping().await, Ok("pong"));
 /// }
 /// ```
 #[derive(Clone)]
 pub struct AnyTimer(Arc<dyn ErasedTimer>);
 
-opaque_debug!(AnyTimer);
+impl fmt::Debug for AnyTimer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AnyTimer").finish_non_exhaustive()
+    }
+}
 
 impl AnyTimer {
     /// Hides the type of `timer`.
@@ -88,7 +93,11 @@ impl Timer for AnyTimer {
 #[must_use = "futures do nothing unless polled"]
 pub struct AnySleep(SyncWrapper<BoxedSleep>);
 
-opaque_debug!(AnySleep);
+impl fmt::Debug for AnySleep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AnySleep").finish_non_exhaustive()
+    }
+}
 
 impl Future for AnySleep {
     type Output = ();

@@ -17,18 +17,16 @@ use crate::Timer;
 ///
 /// # Examples
 ///
-/// Give up waiting for a permit after five seconds:
+/// Give up waiting for a permit after five seconds. The caller passes a timer, such as
+/// `anysem_tokio::Tokio`:
 ///
 /// ```
-/// use anysem::{Semaphore, timeout};
-/// use anysem_tokio::Tokio;
+/// # use anysem_core as anysem;
+/// use anysem::{Semaphore, SemaphorePermit, Timer, timeout};
 /// use std::time::Duration;
 ///
-/// #[tokio::main(flavor = "current_thread", start_paused = true)]
-/// async fn main() {
-///     let none_free = Semaphore::new(0);
-///     let outcome = timeout(Tokio, Duration::from_secs(5), none_free.acquire()).await;
-///     assert!(outcome.is_err());
+/// async fn enter(timer: impl Timer, room: &Semaphore) -> Option<SemaphorePermit<'_>> {
+///     timeout(timer, Duration::from_secs(5), room.acquire()).await.ok()?.ok()
 /// }
 /// ```
 ///
@@ -66,7 +64,8 @@ impl<T: Timer, F: Future> Future for Timeout<T, F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
-        let job = (this.job.as_mut().as_pin_mut()).expect("`Timeout` polled after it finished");
+        let job = this.job.as_mut().as_pin_mut();
+        let job = job.expect("`Timeout` polled after it finished");
         let first_poll_at = this.sleep.is_none().then(|| this.timer.now());
         let outcome = match job.poll(cx) {
             Poll::Ready(output) => Ok(output),
@@ -78,7 +77,8 @@ impl<T: Timer, F: Future> Future for Timeout<T, F> {
                 }
                 let sleep = this.sleep.as_mut().as_pin_mut();
                 ready!(sleep.expect("armed in the first poll").poll(cx));
-                crate::events::timed_out(*this.limit);
+                #[cfg(feature = "tracing")]
+                tracing::debug!(target: "anysem", limit = ?this.limit, "timed out");
                 Err(TimedOut(()))
             }
         };
@@ -103,17 +103,13 @@ impl<T: Timer, F> fmt::Debug for Timeout<T, F> {
 /// Pass it on as an I/O error:
 ///
 /// ```
-/// use anysem_tokio::Tokio;
+/// # use anysem_core as anysem;
+/// use anysem::{Timer, timeout};
 /// use std::{io, time::Duration};
 ///
-/// async fn read_reply() -> io::Result<String> {
+/// async fn read_reply(timer: impl Timer) -> io::Result<String> {
 ///     let silent_server = std::future::pending();
-///     anysem::timeout(Tokio, Duration::from_secs(5), silent_server).await?
-/// }
-///
-/// #[tokio::main(flavor = "current_thread", start_paused = true)]
-/// async fn main() {
-///     assert_eq!(read_reply().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+///     timeout(timer, Duration::from_secs(5), silent_server).await?
 /// }
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
