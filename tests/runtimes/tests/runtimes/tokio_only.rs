@@ -2,10 +2,10 @@
 
 use std::future::pending;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use anysem::{Rate, RateLimiter, Semaphore, Spawn, Timer, channel, timeout};
+use anysem::{Pool, Rate, RateLimiter, Semaphore, SharedPool, Spawn, Timer, channel, timeout};
 use anysem_testkit::{CountingWaker, ms, secs};
 use anysem_tokio::{Tokio, cooperative, cooperative_recv};
 use tokio::task::coop::{consume_budget, has_budget_remaining};
@@ -101,4 +101,29 @@ async fn the_longest_sleep_outlasts_the_paused_clock() {
 fn a_task_that_outlived_its_runtime_says_so() {
     let [task] = Tokio.block_on(async { [Tokio.spawn(pending::<()>())] });
     smol::block_on(task);
+}
+
+#[test]
+fn a_map_whose_job_is_dropped_first_in_a_shutdown_ends_without_a_panic() {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.worker_threads(2).build().unwrap();
+    let (spawned, has_spawned) = mpsc::channel();
+    let parent = runtime.spawn(async move {
+        let (alive, job_is_alive) = mpsc::channel::<()>();
+        let pool = Arc::new(Pool::new(1));
+        let mut map = pin!(pool.spawn_map(Tokio, [alive], |alive| async move {
+            let _alive = alive;
+            pending::<()>().await;
+        }));
+        assert!(CountingWaker::new().poll(map.as_mut()).is_pending());
+        spawned.send(()).unwrap();
+        // Keeps this worker busy, so that the other one drops the job.
+        assert!(job_is_alive.recv().is_err());
+        // The job's handle learns of that a moment later.
+        std::thread::sleep(ms(20));
+        map.await
+    });
+    has_spawned.recv().unwrap();
+    drop(runtime);
+    assert!(smol::block_on(parent).unwrap_err().is_cancelled());
 }
