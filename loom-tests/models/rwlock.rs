@@ -156,6 +156,20 @@ fn a_reader_that_leaves_as_a_writer_is_dropped_strands_no_reader() {
     });
 }
 
+#[test]
+fn an_urgent_reader_passes_a_waiting_writer_as_another_reader_leaves() {
+    bounded(3, || {
+        with_two_readers(3, |lock, [leave, _stay]| {
+            let (signal, mut writer) = (Signal::new(), Box::pin(Arc::clone(&lock).write_owned()));
+            assert!(signal.poll(writer.as_mut()).is_pending());
+            let urgent = lock.read_owned().priority(1);
+            let read = move || assert_eq!(*Signal::new().block_on(urgent), 7);
+            run_together(vec![leave, Box::new(read)]);
+            assert_eq!(signal.wakes(), 0);
+        });
+    });
+}
+
 mod three_threads {
     use super::*;
 

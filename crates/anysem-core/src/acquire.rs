@@ -31,6 +31,12 @@ impl<H: Handle> Acquiring<H> {
     }
 
     #[inline]
+    pub(crate) fn with_priority(mut self, priority: i8) -> Self {
+        self.waiter.set_priority(priority);
+        self
+    }
+
+    #[inline]
     pub(crate) fn is_finished(&self) -> bool {
         self.handle.is_none()
     }
@@ -229,6 +235,27 @@ macro_rules! acquire_future {
     };
 }
 pub(crate) use acquire_future;
+
+/// An [`acquire_future`] of a lock, which can be given a priority.
+macro_rules! lock_future {
+    ([$($generics:tt)*] $name:ident<$($argument:tt),*> => $output:ty, $finish:expr) => {
+        crate::acquire::acquire_future!([$($generics)*] $name<$($argument),*> => $output, $finish);
+
+        impl<$($generics)*> $name<$($argument),*> {
+            /// Sets the priority to wait at, which is 0 by default. Higher goes first, but nobody
+            /// takes the lock from its holder. [`Lock`](crate::Lock) has an example.
+            ///
+            /// # Fairness
+            ///
+            /// Priority is strict: a steady stream of higher waiters starves the lower ones.
+            #[inline]
+            pub fn priority(self, priority: i8) -> Self {
+                Self(self.0.with_priority(priority))
+            }
+        }
+    };
+}
+pub(crate) use lock_future;
 
 /// The future of [`Semaphore::acquire`] and its kin. It joins the queue when first polled.
 ///

@@ -78,6 +78,12 @@ impl Waiter {
         *self.priority
     }
 
+    /// Only a waiter that was never pinned can be borrowed like this, so no list knows of it.
+    #[inline]
+    pub(crate) fn set_priority(&mut self, priority: i8) {
+        self.priority = Tracked::new(priority);
+    }
+
     #[inline]
     pub(crate) fn state(&self) -> State {
         // Pairs with `settle`.

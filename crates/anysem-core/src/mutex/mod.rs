@@ -9,7 +9,7 @@ use core::cell::UnsafeCell;
 use core::fmt;
 
 use crate::TryLockError;
-use crate::acquire::{Acquiring, acquire_future};
+use crate::acquire::{Acquiring, lock_future};
 use crate::diagnostics::Kind;
 use crate::engine::Engine;
 use crate::guard::{Lockable, WriteGuard, guard_traits, never_closed};
@@ -25,7 +25,8 @@ use mapped::MappedMutexGuard;
 ///
 /// # Fairness
 ///
-/// The lock goes to waiters in the order in which they were first polled.
+/// The lock goes to waiters in the order in which they were first polled, unless one has a
+/// higher [`priority`](Lock::priority).
 ///
 /// # Example: keep the lines of a message together
 ///
@@ -195,11 +196,28 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
     }
 }
 
-/// The future of [`Mutex::lock`], which has an example. It joins the queue when first polled.
+/// The future of [`Mutex::lock`]. It joins the queue when first polled.
+///
+/// # Example: let an urgent task go first
+///
+/// ```
+/// # use anysem_core as anysem;
+/// # futures_executor::block_on(async {
+/// let bus = anysem::Mutex::new(Vec::new());
+/// let busy = bus.lock().await;
+/// futures_util::future::join3(
+///     async { bus.lock().await.push("log") },
+///     async { bus.lock().priority(5).await.push("motor") },
+///     async { drop(busy) },
+/// )
+/// .await;
+/// assert_eq!(bus.into_inner(), ["motor", "log"]);
+/// # });
+/// ```
 #[must_use = "futures do nothing unless polled"]
 pub struct Lock<'a, T: ?Sized>(Acquiring<&'a Mutex<T>>);
 
-acquire_future!(
+lock_future!(
     ['a, T: ?Sized] Lock<'a, T> => MutexGuard<'a, T>,
     |result| MutexGuard::new(never_closed(result))
 );

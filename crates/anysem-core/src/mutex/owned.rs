@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 
 use super::Mutex;
 use crate::TryLockError;
-use crate::acquire::{Acquiring, acquire_future};
+use crate::acquire::{Acquiring, lock_future};
 use crate::guard::{MappedGuard, WriteGuard, guard_traits, never_closed};
 use crate::permit::Permit;
 
@@ -64,7 +64,7 @@ impl<T: ?Sized> Mutex<T> {
 #[must_use = "futures do nothing unless polled"]
 pub struct LockOwned<T: ?Sized>(Acquiring<Arc<Mutex<T>>>);
 
-acquire_future!(
+lock_future!(
     [T: ?Sized] LockOwned<T> => OwnedMutexGuard<T>,
     |result| OwnedMutexGuard::new(never_closed(result))
 );

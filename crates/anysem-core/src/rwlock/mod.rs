@@ -30,6 +30,7 @@ const MAX_READERS: u32 = u32::MAX >> 3;
 ///
 /// Readers and writers wait in one line, in the order in which they were first polled. A reader
 /// that arrives while a writer waits goes behind that writer, so neither side can starve the other.
+/// A waiter with a higher [`priority`](crate::ReadLock::priority) goes ahead of both kinds.
 ///
 /// # Deadlock
 ///

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 
 use super::RwLock;
 use crate::TryLockError;
-use crate::acquire::{Acquiring, acquire_future};
+use crate::acquire::{Acquiring, lock_future};
 use crate::guard::{ReadGuard, guard_traits, never_closed};
 use crate::permit::Permit;
 
@@ -50,7 +50,7 @@ impl<T: ?Sized> RwLock<T> {
 #[must_use = "futures do nothing unless polled"]
 pub struct ReadLockOwned<T: ?Sized>(Acquiring<Arc<RwLock<T>>>);
 
-acquire_future!(
+lock_future!(
     [T: ?Sized] ReadLockOwned<T> => OwnedRwLockReadGuard<T>,
     |result| OwnedRwLockReadGuard::new(ReadGuard::new(never_closed(result)))
 );

@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use super::RwLock;
 use super::owned_read::OwnedRwLockReadGuard;
 use crate::TryLockError;
-use crate::acquire::{Acquiring, acquire_future};
+use crate::acquire::{Acquiring, lock_future};
 use crate::guard::{MappedGuard, WriteGuard, guard_traits, never_closed};
 use crate::permit::Permit;
 
@@ -53,7 +53,7 @@ impl<T: ?Sized> RwLock<T> {
 #[must_use = "futures do nothing unless polled"]
 pub struct WriteLockOwned<T: ?Sized>(Acquiring<Arc<RwLock<T>>>);
 
-acquire_future!(
+lock_future!(
     [T: ?Sized] WriteLockOwned<T> => OwnedRwLockWriteGuard<T>,
     |result| OwnedRwLockWriteGuard::new(never_closed(result))
 );

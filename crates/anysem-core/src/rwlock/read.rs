@@ -2,7 +2,7 @@
 
 use super::RwLock;
 use crate::TryLockError;
-use crate::acquire::{Acquiring, acquire_future};
+use crate::acquire::{Acquiring, lock_future};
 use crate::guard::{ReadGuard, Reader, guard_traits, never_closed};
 use crate::permit::Permit;
 
@@ -77,7 +77,7 @@ impl<T: ?Sized> RwLock<T> {
 #[must_use = "futures do nothing unless polled"]
 pub struct ReadLock<'a, T: ?Sized>(Acquiring<&'a RwLock<T>>);
 
-acquire_future!(
+lock_future!(
     ['a, T: ?Sized] ReadLock<'a, T> => RwLockReadGuard<'a, T>,
     |result| RwLockReadGuard::new(never_closed(result))
 );

@@ -3,7 +3,7 @@
 use super::RwLock;
 use super::read::RwLockReadGuard;
 use crate::TryLockError;
-use crate::acquire::{Acquiring, acquire_future};
+use crate::acquire::{Acquiring, lock_future};
 use crate::engine::Engine;
 use crate::guard::{MappedGuard, WriteGuard, guard_traits, never_closed};
 use crate::permit::Permit;
@@ -82,7 +82,7 @@ impl<T: ?Sized> RwLock<T> {
 #[must_use = "futures do nothing unless polled"]
 pub struct WriteLock<'a, T: ?Sized>(Acquiring<&'a RwLock<T>>);
 
-acquire_future!(
+lock_future!(
     ['a, T: ?Sized] WriteLock<'a, T> => RwLockWriteGuard<'a, T>,
     |result| RwLockWriteGuard::new(never_closed(result))
 );

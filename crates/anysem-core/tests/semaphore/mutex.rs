@@ -21,6 +21,21 @@ fn the_lock_goes_round_in_order_and_skips_who_left() {
 }
 
 #[test]
+fn a_higher_priority_goes_first_and_equals_keep_their_order() {
+    let mutex = Arc::new(Mutex::new(String::new()));
+    let guard = mutex.try_lock().unwrap();
+    let mut low = Task::waiting(mutex.lock().priority(-1));
+    let mut plain = Task::waiting(mutex.lock());
+    let mut urgent = Task::waiting(mutex.lock().priority(5));
+    let mut urgent_too = Task::waiting(Arc::clone(&mutex).lock_owned().priority(5));
+    drop(guard);
+    urgent.finish().push('1');
+    urgent_too.finish().push('2');
+    plain.finish().push('3');
+    assert_eq!(*low.finish(), "123");
+}
+
+#[test]
 fn an_owned_guard_keeps_an_unsized_mutex_alive() {
     let mutex: Arc<Mutex<[u8]>> = Arc::new(Mutex::new([1, 2]));
     let mut guard = Task::new(mutex.lock_owned()).finish();

@@ -20,6 +20,7 @@ type Locking<'a> = Pin<Box<dyn Future<Output = Box<dyn Guard + 'a>> + 'a>>;
 struct User<'a> {
     number: usize,
     writes: bool,
+    priority: i8,
     future: Locking<'a>,
     guard: Option<Box<dyn Guard + 'a>>,
 }
@@ -27,6 +28,8 @@ struct User<'a> {
 struct History<'a> {
     lock: &'a Arc<RwLock<u8>>,
     max_readers: usize,
+    /// Priorities are drawn from 0 up to this.
+    top_priority: i8,
     holding: Vec<User<'a>>,
     waiting: VecDeque<User<'a>>,
     woken: Arc<Mutex<Vec<usize>>>,
@@ -38,19 +41,23 @@ impl<'a> History<'a> {
         self.holding.is_empty() || shares && self.holding.len() < self.max_readers
     }
 
-    fn locking(&self, writes: bool, random: &mut Rng) -> Locking<'a> {
+    fn locking(&self, writes: bool, priority: i8, random: &mut Rng) -> Locking<'a> {
         let (lock, kind) = (self.lock, random.u8(..4));
         Box::pin(async move {
             let owned = Arc::clone(lock);
             match (writes, kind) {
-                (false, 0) => Box::new(owned.read_owned().await) as Box<dyn Guard>,
-                (false, _) => Box::new(lock.read().await),
-                (true, 0) => Box::new(owned.write_owned().await),
+                (false, 0) => {
+                    Box::new(owned.read_owned().priority(priority).await) as Box<dyn Guard>
+                }
+                (false, _) => Box::new(lock.read().priority(priority).await),
+                (true, 0) => Box::new(owned.write_owned().priority(priority).await),
                 (true, 1) => Box::new(OwnedRwLockWriteGuard::into_mapped(
-                    owned.write_owned().await,
+                    owned.write_owned().priority(priority).await,
                 )),
-                (true, 2) => Box::new(RwLockWriteGuard::into_mapped(lock.write().await)),
-                (true, _) => Box::new(lock.write().await),
+                (true, 2) => Box::new(RwLockWriteGuard::into_mapped(
+                    lock.write().priority(priority).await,
+                )),
+                (true, _) => Box::new(lock.write().priority(priority).await),
             }
         })
     }
@@ -65,17 +72,23 @@ impl<'a> History<'a> {
     }
 
     fn arrive(&mut self, number: usize, writes: bool, random: &mut Rng) {
+        let priority = random.i8(0..=self.top_priority);
         let mut user = User {
             number,
             writes,
-            future: self.locking(writes, random),
+            priority,
+            future: self.locking(writes, priority, random),
             guard: None,
         };
-        let enters = self.waiting.is_empty() && self.has_room_for(writes);
+        let place = self.waiting.partition_point(|it| it.priority >= priority);
+        let enters = place == 0 && self.has_room_for(writes);
         assert_eq!(self.poll(&mut user), enters);
-        match enters {
-            true => self.holding.push(user),
-            false => self.waiting.push_back(user),
+        if enters {
+            // One that passed the queue was served from its head, which may wake it as well.
+            self.woken.lock().unwrap().retain(|&woken| woken != number);
+            self.holding.push(user);
+        } else {
+            self.waiting.insert(place, user);
         }
     }
 
@@ -109,6 +122,7 @@ fn random_histories_match_a_plain_lock() {
         let mut history = History {
             lock: &lock,
             max_readers,
+            top_priority: [0, 2][random.usize(..2)],
             holding: Vec::new(),
             waiting: VecDeque::new(),
             woken: Arc::default(),
