@@ -71,8 +71,9 @@ impl<T: Timer, F: Future> Future for Timeout<T, F> {
             Poll::Ready(output) => Ok(output),
             Poll::Pending => {
                 if let Some(began) = first_poll_at {
-                    let spent = this.timer.now().saturating_sub(began);
-                    let left = this.limit.saturating_sub(spent);
+                    let (mut spent, mut left) = (this.timer.now(), *this.limit);
+                    subtract(&mut spent, &began);
+                    subtract(&mut left, &spent);
                     this.sleep.set(Some(this.timer.sleep(left)));
                 }
                 let sleep = this.sleep.as_mut().as_pin_mut();
@@ -86,6 +87,12 @@ impl<T: Timer, F: Future> Future for Timeout<T, F> {
         this.sleep.set(None);
         Poll::Ready(outcome)
     }
+}
+
+// Each inlined copy would take a microcontroller 130 bytes.
+#[cfg_attr(not(target_os = "none"), inline)]
+fn subtract(from: &mut Duration, amount: &Duration) {
+    *from = from.saturating_sub(*amount);
 }
 
 impl<T: Timer, F> fmt::Debug for Timeout<T, F> {

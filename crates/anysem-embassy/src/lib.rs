@@ -62,7 +62,10 @@ impl Timer for Embassy {
     type Sleep = Sleep;
 
     fn now(&self) -> Duration {
-        ticks::to_duration(Instant::now().as_ticks(), TICK_HZ)
+        ticks::to_duration(
+            Instant::now().as_ticks(),
+            &const { ticks::Divisor::new(TICK_HZ) },
+        )
     }
 
     fn sleep(&self, duration: Duration) -> Sleep {

@@ -6,10 +6,37 @@ use core::time::Duration;
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
+/// A divisor with its reciprocal. Multiplying by that spares a chip the 900 bytes of a 64-bit division.
+pub(crate) struct Divisor {
+    value: u64,
+    reciprocal: u64,
+}
+
+impl Divisor {
+    pub(crate) const fn new(value: u64) -> Self {
+        let reciprocal = u64::MAX / value;
+        Self { value, reciprocal }
+    }
+
+    /// The quotient and the remainder.
+    #[inline(never)]
+    fn divide(&self, dividend: u64) -> (u64, u64) {
+        // The estimate is right, or one too low.
+        let estimate = ((u128::from(dividend) * u128::from(self.reciprocal)) >> 64) as u64;
+        let rest = dividend - estimate * self.value;
+        match rest.checked_sub(self.value) {
+            Some(rest) => (estimate + 1, rest),
+            None => (estimate, rest),
+        }
+    }
+}
+
 #[inline]
-pub(crate) fn to_duration(ticks: u64, hertz: u64) -> Duration {
-    let nanos = ticks % hertz * NANOS_PER_SECOND / hertz;
-    Duration::new(ticks / hertz, nanos as u32)
+pub(crate) fn to_duration(ticks: u64, hertz: &Divisor) -> Duration {
+    let (seconds, ticks) = hertz.divide(ticks);
+    let (nanos, _) = hertz.divide(ticks * NANOS_PER_SECOND);
+    // The bound holds anyway. Knowing it, the compiler leaves out the carry.
+    Duration::new(seconds, (nanos as u32).min(999_999_999))
 }
 
 /// The first tick by which `duration` has surely passed since any moment in the tick `now`.
@@ -19,9 +46,10 @@ pub(crate) fn deadline(now: u64, duration: Duration, hertz: u64) -> u64 {
     if duration.is_zero() {
         return now;
     }
-    let fraction = (u64::from(duration.subsec_nanos()) * hertz).div_ceil(NANOS_PER_SECOND);
-    let whole = duration.as_secs().saturating_mul(hertz);
-    now.saturating_add(whole).saturating_add(fraction + 1)
+    let rounded_up = u64::from(duration.subsec_nanos()) * hertz + (NANOS_PER_SECOND - 1);
+    let (fraction, _) = const { Divisor::new(NANOS_PER_SECOND) }.divide(rounded_up);
+    let whole = u128::from(duration.as_secs()) * u128::from(hertz);
+    u64::try_from(whole + u128::from(now) + u128::from(fraction + 1)).unwrap_or(u64::MAX)
 }
 
 #[cfg(test)]
@@ -55,7 +83,7 @@ mod tests {
         for hertz in RATES {
             for ticks in [0, 1, hertz - 1, hertz, u64::MAX] {
                 let nanos = u128::from(ticks) * u128::from(NANOS_PER_SECOND) / u128::from(hertz);
-                assert_eq!(to_duration(ticks, hertz).as_nanos(), nanos);
+                assert_eq!(to_duration(ticks, &Divisor::new(hertz)).as_nanos(), nanos);
             }
         }
     }

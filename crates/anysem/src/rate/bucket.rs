@@ -46,6 +46,12 @@ impl Bucket {
         self.per_token * FineTime::from(tokens)
     }
 
+    /// How long `tokens` that queue for a full bucket take to go. Above `u32::MAX` they do not count.
+    pub(super) fn time_to_serve(&self, tokens: u64) -> Nanos {
+        let tokens = u32::try_from(tokens).unwrap_or(u32::MAX);
+        round_up(self.time_to_gain(tokens.saturating_sub(self.size)))
+    }
+
     /// When the bucket holds `cost` tokens, or is full if it cannot hold that many.
     #[inline]
     pub(super) fn earliest_start(&self, cost: u32) -> Nanos {
@@ -58,8 +64,11 @@ impl Bucket {
     #[inline]
     pub(super) fn make_up_lateness(&mut self, due: Nanos, now: Nanos, most: Nanos) {
         let made_up_from = due.max(now.saturating_sub(most));
-        self.full_at = self.full_at.max(fine(made_up_from));
-        self.lateness = now.saturating_sub(round_down(self.full_at));
+        let full_at = round_down(self.full_at);
+        if made_up_from > full_at {
+            self.full_at = fine(made_up_from);
+        }
+        self.lateness = now.saturating_sub(made_up_from.max(full_at));
     }
 
     #[inline]
@@ -113,10 +122,6 @@ impl Bucket {
         Self { full_at, ..*self }.earliest_start(cost)
     }
 
-    pub(super) fn fill(&mut self) {
-        (self.full_at, self.lateness) = (0, 0);
-    }
-
     /// From when on the bucket is as good as new.
     pub(super) fn rested_at(&self) -> Nanos {
         let still_catching_up = self.lateness + Nanos::from(self.lateness > 0);
@@ -135,7 +140,9 @@ impl Bucket {
             return new;
         }
         let missing = (self.full_at - fine(now)).div_ceil(self.per_token);
-        let last_gain = (self.full_at).saturating_sub(missing.saturating_mul(self.per_token));
+        let last_gain = self
+            .full_at
+            .saturating_sub(missing.saturating_mul(self.per_token));
         let missing = missing.saturating_sub(self.size.saturating_sub(new.size).into());
         let full_at = last_gain.saturating_add(missing.saturating_mul(new.per_token));
 

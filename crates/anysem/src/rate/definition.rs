@@ -200,7 +200,8 @@ impl Rate {
     #[inline]
     pub(super) fn room_beside(&self, cost: u32) -> Result<u64, TooCostly> {
         let limit = self.window_limit();
-        (limit.checked_sub(cost.into())).ok_or(TooCostly { cost, limit })
+        let room = limit.checked_sub(cost.into());
+        room.ok_or(TooCostly { cost, limit })
     }
 }
 

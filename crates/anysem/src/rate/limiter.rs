@@ -6,7 +6,7 @@ use core::time::Duration;
 use anysem_core::diagnostics::Trace;
 
 use super::meter::Meter;
-use super::shared::{Arrival, Shared, State};
+use super::shared::{Shared, State, Step};
 use super::slices::InlineSlices;
 use super::time::{duration, nanos};
 use super::waiter::Waiter;
@@ -209,7 +209,10 @@ impl<T: Timer> RateLimiter<T> {
 
     /// Apart from its callers, because an `async fn` cannot learn its caller's line.
     async fn take(&self, cost: u32, trace: Trace) -> Result<(), TooCostly> {
-        if self.try_acquire_many(cost)? {
+        if cost == 0 {
+            return Ok(());
+        }
+        if let Step::Started { .. } = self.shared.try_start(cost, None, self.timer.now())? {
             return Ok(());
         }
         Waiter::join(&self.shared, &self.timer, cost, trace).await
@@ -265,14 +268,14 @@ impl<T: Timer> RateLimiter<T> {
         }
         let mut now = self.timer.now();
         loop {
-            match self.shared.arrive(cost, now)? {
-                Arrival::Started => return Ok(true),
-                Arrival::OthersWait if self.shared.pass_overdue_waiter(now) => {}
-                Arrival::OthersWait => return Ok(false),
+            match self.shared.try_start(cost, None, now)? {
+                Step::Started { .. } => return Ok(true),
+                Step::GiveWay if self.shared.pass_overdue_waiter(now) => {}
+                Step::GiveWay => return Ok(false),
                 // The reading is from before the lock, and the tokens may have come since.
-                Arrival::TooSoonBy(wait) => {
+                Step::Sleep { now: seen, until } => {
                     let earlier = core::mem::replace(&mut now, self.timer.now());
-                    if nanos(now.saturating_sub(earlier)) < wait {
+                    if nanos(now.saturating_sub(earlier)) < until - seen {
                         return Ok(false);
                     }
                 }
@@ -355,7 +358,7 @@ impl<T: Timer> RateLimiter<T> {
             } else {
                 queue.waiting().tokens
             };
-            (meter.clone(), ahead, now)
+            (*meter, ahead, now)
         })
     }
 }
@@ -363,8 +366,10 @@ impl<T: Timer> RateLimiter<T> {
 /// Shows how many wait, and what the first of them waits for. `until` is a reading of the timer.
 impl<T> fmt::Debug for RateLimiter<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (meter, waiting, first_cost) = (self.shared.state)
-            .with(|State { meter, queue }| (meter.clone(), queue.waiting(), queue.first_cost()));
+        let (meter, waiting, first_cost) = self
+            .shared
+            .state
+            .with(|State { meter, queue }| (*meter, queue.waiting(), queue.first_cost()));
         let mut fields = f.debug_struct("RateLimiter");
         fields.field("rate", &meter.rate());
         fields.field("queued", &waiting.waiters);

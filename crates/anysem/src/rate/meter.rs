@@ -6,7 +6,7 @@ use core::time::Duration;
 use super::bucket::{Bucket, MAX_CATCH_UP};
 use super::rules::Rules;
 use super::slices::Slices;
-use super::time::{NEVER, Nanos, duration, nanos};
+use super::time::{NEVER, Nanos, SECOND, duration, nanos};
 use super::{Rate, TooCostly};
 
 /// What a change of rate needs of a meter, so that its divisions can be done outside a lock.
@@ -14,7 +14,6 @@ use super::{Rate, TooCostly};
 pub(super) struct Snapshot {
     rate: Rate,
     bucket: Bucket,
-    origin: Duration,
     taken_at: Nanos,
     total: u64,
 }
@@ -30,13 +29,14 @@ impl Snapshot {
 
 /// A reading that is before the latest seen counts as the latest, because threads read the clock
 /// before they lock.
-#[derive(Clone)]
+// `Copy`, since a derived `clone` moves the log several times over while interrupts are masked.
+#[derive(Clone, Copy)]
 pub(super) struct Meter<S> {
     pub(super) rules: Rules<S>,
-    /// The reading from which all [`Nanos`] count: zero, unless the clock reads centuries.
-    origin: Duration,
+    /// The second of the first reading, from which all [`Nanos`] count. They stop after 584 years.
+    origin: Option<u64>,
     latest: Nanos,
-    /// Changes whenever a start, a new rate or a new origin changes what is due. It wraps.
+    /// Changes whenever a start or a new rate changes what is due. It wraps.
     version: u32,
 }
 
@@ -44,7 +44,7 @@ impl<S: Slices> Meter<S> {
     pub(super) const fn new(rate: Rate) -> Self {
         Self {
             rules: Rules::new(rate),
-            origin: Duration::ZERO,
+            origin: None,
             latest: 0,
             version: 0,
         }
@@ -101,7 +101,6 @@ impl<S: Slices> Meter<S> {
         Snapshot {
             rate: self.rules.rate,
             bucket: self.rules.bucket,
-            origin: self.origin,
             taken_at: self.latest,
             total: self.rules.window.total(),
         }
@@ -113,9 +112,6 @@ impl<S: Slices> Meter<S> {
         let rules = &mut self.rules;
         (rules.rate, rules.bucket) = (change.rate, change.bucket);
         rules.window.set_period(nanos(change.rate.period()));
-        if change.origin != self.origin {
-            rules.bucket.fill();
-        }
         let spent_since = rules.window.total().wrapping_sub(change.total);
         if spent_since > 0 {
             let tokens = spent_since.try_into().unwrap_or(u32::MAX);
@@ -127,38 +123,27 @@ impl<S: Slices> Meter<S> {
     pub(super) fn to_reading(&self, moment: Nanos) -> Duration {
         match moment {
             0 => Duration::ZERO,
-            _ => self.origin.saturating_add(duration(moment)),
+            _ => Duration::from_secs(self.origin.unwrap_or(0)).saturating_add(duration(moment)),
         }
     }
 
     #[inline]
     fn clamp(&self, now: Duration) -> Nanos {
-        nanos(now.saturating_sub(self.origin)).clamp(self.latest, NEVER - 1)
+        let seconds = now
+            .as_secs()
+            .checked_sub(self.origin.unwrap_or(now.as_secs()));
+        let elapsed = seconds.map_or(0, |seconds| {
+            seconds.min(NEVER / SECOND - 1) * SECOND + Nanos::from(now.subsec_nanos())
+        });
+        elapsed.max(self.latest)
     }
 
     /// Takes a reading, forgets old starts, and returns the latest, counted from the origin.
     #[inline]
     pub(super) fn advance(&mut self, now: Duration) -> Nanos {
-        self.observe(now);
+        self.origin.get_or_insert(now.as_secs());
+        self.latest = self.clamp(now);
         self.rules.window.remove_expired(self.latest);
         self.latest
-    }
-
-    #[inline]
-    pub(super) fn observe(&mut self, now: Duration) {
-        self.latest = self.clamp(now);
-        if self.latest > NEVER / 2 {
-            self.move_origin(now);
-        }
-    }
-
-    #[cold]
-    fn move_origin(&mut self, now: Duration) {
-        if self.to_reading(self.rules.forgotten_at()) <= now {
-            self.rules.bucket.fill();
-            self.rules.window.clear();
-            (self.origin, self.latest) = (now, 0);
-            self.version = self.version.wrapping_add(1);
-        }
     }
 }

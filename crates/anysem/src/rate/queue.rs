@@ -7,7 +7,7 @@
 //! [`GRACE`] the others add a second turn. When two holders meet later on, the older one is first,
 //! and the other destroys its turn and queues again ahead of the rest.
 
-use super::Rate;
+use super::bucket::Bucket;
 use super::time::{NEVER, Nanos};
 
 /// How long the first waiter may be due without being polled, before the others pass it.
@@ -16,7 +16,7 @@ const GRACE: Nanos = 1_000_000_000;
 /// A number of waiters, and their costs together. The counts wrap.
 #[derive(Clone, Copy)]
 pub(super) struct Count {
-    pub(super) waiters: u64,
+    pub(super) waiters: u32,
     pub(super) tokens: u64,
 }
 
@@ -27,17 +27,23 @@ impl Count {
     };
 
     fn add(&mut self, cost: u32) {
-        self.waiters += 1;
+        self.waiters = self.waiters.wrapping_add(1);
         self.tokens = self.tokens.wrapping_add(cost.into());
     }
 
     /// The difference, or zero where it would be negative.
     fn less(self, other: Self) -> Self {
         Self {
-            waiters: self.waiters.saturating_sub(other.waiters),
+            waiters: lead(self.waiters, other.waiters).max(0) as u32,
             tokens: (self.tokens.wrapping_sub(other.tokens) as i64).max(0) as u64,
         }
     }
+}
+
+/// By how much one count of waiters is ahead of another. It is wrong only for a waiter that stays
+/// unpolled while two billion others queue, and then costs that waiter one place.
+fn lead(count: u32, other: u32) -> i32 {
+    count.wrapping_sub(other) as i32
 }
 
 /// Where one waiter stands in the queue, and what it costs.
@@ -50,8 +56,10 @@ pub(super) struct Position {
 
 #[derive(Clone, Copy)]
 struct First {
-    number: u64,
+    number: u32,
     cost: u32,
+    /// When it may start, as of its last poll or the last change of rate.
+    due: Nanos,
 }
 
 pub(super) struct Queue {
@@ -81,7 +89,10 @@ impl Queue {
     }
 
     pub(super) fn waiting(&self) -> Count {
-        self.joined.less(self.left)
+        Count {
+            waiters: self.joined.waiters.wrapping_sub(self.left.waiters),
+            tokens: self.joined.tokens.wrapping_sub(self.left.tokens),
+        }
     }
 
     /// Whether a newcomer may go straight to the meter: every waiter, if any, has been passed.
@@ -106,13 +117,15 @@ impl Queue {
     /// Whether the first waiter is older than this one.
     #[inline]
     pub(super) fn is_behind_first(&self, position: Position) -> bool {
-        (self.first).is_some_and(|first| first.number < position.before.waiters)
+        self.first
+            .is_some_and(|first| lead(position.before.waiters, first.number) > 0)
     }
 
     /// Whether the first waiter is younger than this one, and so has passed it.
     #[inline]
     pub(super) fn is_passed(&self, position: Position) -> bool {
-        (self.first).is_some_and(|first| first.number > position.before.waiters)
+        self.first
+            .is_some_and(|first| lead(position.before.waiters, first.number) < 0)
     }
 
     /// Makes the holder of a turn first. Returns whether that displaces another.
@@ -121,9 +134,10 @@ impl Queue {
         self.first = Some(First {
             number: position.before.waiters,
             cost: position.cost,
+            due,
         });
         self.poll_expected_at = due;
-        if position.before.waiters > self.before_front.waiters {
+        if lead(position.before.waiters, self.before_front.waiters) > 0 {
             self.before_front = position.before;
         }
         displaces
@@ -139,9 +153,21 @@ impl Queue {
         another_is_first
     }
 
+    /// Follows a change of rate. `due` says when a cost is due now.
+    pub(super) fn reschedule_first(&mut self, due: impl FnOnce(u32) -> Nanos) {
+        if let Some(first) = &mut self.first {
+            first.due = due(first.cost);
+        }
+    }
+
+    /// A holder of the turn that has not claimed it can act at once.
+    fn first_due(&self) -> Nanos {
+        self.first.map_or(0, |first| first.due)
+    }
+
     /// Gives up on the holder of the turn if it is overdue. The caller must then add a turn.
-    pub(super) fn pass_if_overdue(&mut self, first_due: Nanos, now: Nanos) -> bool {
-        self.poll_expected_at = self.poll_expected_at.min(now).max(first_due);
+    pub(super) fn pass_if_overdue(&mut self, now: Nanos) -> bool {
+        self.poll_expected_at = self.poll_expected_at.min(now).max(self.first_due());
         let is_overdue = now.saturating_sub(self.poll_expected_at) >= GRACE;
         if is_overdue {
             (self.first, self.poll_expected_at) = (None, now);
@@ -152,33 +178,33 @@ impl Queue {
     /// About those that are ahead of `position`. Too few only bring a check forward, so all who
     /// have left are taken to have been ahead.
     pub(super) fn ahead_of(&self, position: Position) -> Count {
-        if self.left.waiters > self.before_front.waiters {
-            position.before.less(self.left)
+        let has_left_more = lead(self.left.waiters, self.before_front.waiters) > 0;
+        let gone = if has_left_more {
+            &self.left
         } else {
-            position.before.less(self.before_front)
-        }
+            &self.before_front
+        };
+        position.before.less(*gone)
     }
 
-    pub(super) fn poll_expected_at(&self, now: Nanos) -> Nanos {
-        if self.poll_expected_at == NEVER && self.first.is_none() {
+    /// When a waiter with others `ahead` of it wakes next.
+    pub(super) fn plan_check(&mut self, ahead: Count, pace: &Bucket, now: Nanos) -> Nanos {
+        let is_about_now = self.poll_expected_at == NEVER && self.first.is_none();
+        let first_due = if is_about_now {
             now
         } else {
             self.poll_expected_at
-        }
-    }
-
-    pub(super) fn has_checks(&self) -> bool {
-        self.last_check_at > 0
-    }
-
-    pub(super) fn note_check(&mut self, at: Nanos) {
+        };
+        let at = next_check(first_due, ahead, pace);
         self.last_check_at = self.last_check_at.max(at);
+        at
     }
 
     /// Returns whether the waiters must be woken to plan their checks anew, because some sleep over
     /// twice as long as the last in the queue now would. Waiting for a halving keeps that rare.
-    pub(super) fn cancel_late_checks(&mut self, needed_by: Nanos, now: Nanos) -> bool {
-        let are_late = self.last_check_at.saturating_sub(now) / 2 > needed_by.saturating_sub(now);
+    pub(super) fn cancel_late_checks(&mut self, pace: &Bucket, now: Nanos) -> bool {
+        let needed_by = next_check(self.first_due().max(now), self.waiting(), pace);
+        let are_late = self.last_check_at.saturating_sub(now) / 2 > needed_by - now;
         if are_late {
             self.last_check_at = 0;
         }
@@ -191,11 +217,9 @@ impl Queue {
 /// That is when it would be first if none of them were polled any more, or a grace after it would
 /// be first if all of them were, whichever comes sooner. In a queue that moves at more than a start
 /// a second, the turn comes before the check.
-pub(super) fn next_check(first_due: Nanos, ahead: Count, rate: Rate) -> Nanos {
-    let all_passed = GRACE.saturating_mul(ahead.waiters.saturating_sub(1));
-    let paced_tokens = ahead.tokens.saturating_sub(rate.burst_size().into());
-    let all_served =
-        rate.period().as_nanos().saturating_mul(paced_tokens.into()) / u128::from(rate.tokens());
-    let first_by = all_served.min(all_passed.into()) as Nanos;
-    first_due.saturating_add(GRACE).saturating_add(first_by)
+#[inline(never)] // Smaller firmware.
+fn next_check(first_due: Nanos, ahead: Count, pace: &Bucket) -> Nanos {
+    let all_passed = GRACE * Nanos::from(ahead.waiters.saturating_sub(1));
+    let first_by = pace.time_to_serve(ahead.tokens).min(all_passed);
+    first_due.saturating_add(GRACE + first_by)
 }

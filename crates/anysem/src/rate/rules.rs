@@ -7,7 +7,7 @@ use super::time::{NEVER, Nanos, nanos};
 use super::window::Window;
 use super::{Rate, TooCostly};
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct Rules<S> {
     pub(super) rate: Rate,
     pub(super) bucket: Bucket,

@@ -9,23 +9,16 @@ use anysem_core::Semaphore;
 use anysem_core::diagnostics::{Kind, Resource};
 
 use super::meter::Meter;
-use super::queue::{Count, Position, Queue, next_check};
+use super::queue::{Count, Position, Queue};
 use super::slices::InlineSlices;
 use super::time::Nanos;
 use super::{Rate, TooCostly};
+use crate::Finally;
 use crate::lock::Lock;
 
 pub(super) struct State {
     pub(super) meter: Meter<InlineSlices>,
     pub(super) queue: Queue,
-}
-
-impl State {
-    /// When the first waiter may start. One that is unknown or too costly can act at once.
-    fn first_due(&self) -> Nanos {
-        let cost = self.queue.first_cost();
-        cost.and_then(|cost| self.meter.due(cost).ok()).unwrap_or(0)
-    }
 }
 
 pub(super) struct Shared {
@@ -39,14 +32,7 @@ pub(super) struct Shared {
     pub(super) resource: Resource,
 }
 
-/// What became of a caller that has not queued.
-pub(super) enum Arrival {
-    Started,
-    TooSoonBy(Nanos),
-    OthersWait,
-}
-
-/// What a waiter does next.
+/// What a caller does next.
 pub(super) enum Step {
     Started {
         now: Nanos,
@@ -55,7 +41,7 @@ pub(super) enum Step {
         now: Nanos,
         until: Nanos,
     },
-    /// An older waiter holds a turn too.
+    /// Somebody else is first: any waiter, for a newcomer, or an older one that holds a turn too.
     GiveWay,
 }
 
@@ -81,18 +67,18 @@ impl Shared {
         self.turn.available_permits() > 0
     }
 
-    /// Takes the reading `now`, asks the meter with `ask`, and acts on an answer that still holds.
+    /// Takes the reading `now`, asks when `cost` is due, and acts on an answer that still holds.
     ///
     /// Where the lock may mask interrupts, these are three short stretches. If an interrupt starts
     /// something in between, the meter is asked again. loom checks this form, whose
     /// interleavings include those of the other.
     #[inline]
-    fn decide<A, R>(
+    fn decide(
         &self,
+        cost: u32,
         now: Duration,
-        ask: impl Fn(&State) -> A,
-        mut act: impl FnMut(&mut State, A) -> R,
-    ) -> R {
+        mut act: impl FnMut(&mut State, Nanos) -> Step,
+    ) -> Result<Step, TooCostly> {
         if cfg!(all(
             feature = "std",
             not(feature = "interrupt-safe"),
@@ -100,65 +86,52 @@ impl Shared {
         )) {
             return self.state.with(|state| {
                 state.meter.advance(now);
-                act(state, ask(state))
+                Ok(act(state, state.meter.due(cost)?))
             });
         }
-        self.state.with(|state| state.meter.advance(now));
+        self.advance(now);
         loop {
-            let (answer, version) = self.state.with(|state| (ask(state), state.meter.version()));
-            let answer = before_masking(answer);
-            let acted = (self.state)
-                .with(|state| (state.meter.version() == version).then(|| act(state, answer)));
-            if let Some(result) = acted {
-                return result;
+            let ask = |State { meter, .. }: &mut State| (meter.due(cost), meter.version());
+            let (due, version) = self.state.with(ask);
+            let due = before_masking(due?);
+            let act_if_unchanged =
+                |state: &mut State| (state.meter.version() == version).then(|| act(state, due));
+            if let Some(step) = self.state.with(act_if_unchanged) {
+                return Ok(step);
             }
         }
     }
 
-    #[inline]
-    pub(super) fn arrive(&self, cost: u32, now: Duration) -> Result<Arrival, TooCostly> {
-        let turn_is_free = self.turn_is_free();
-        let ask = |state: &State| state.meter.due(cost);
-        self.decide(now, ask, |State { meter, queue }, due| {
-            let (due, now) = (due?, meter.latest());
-            Ok(if !queue.is_clear(turn_is_free) {
-                Arrival::OthersWait
-            } else if due > now {
-                Arrival::TooSoonBy(due - now)
-            } else {
-                meter.spend(cost);
-                Arrival::Started
-            })
-        })
+    fn advance(&self, now: Duration) {
+        self.state.with(|state| state.meter.advance(now));
     }
 
-    /// Notes that the first waiter, which slept until `due`, was woken only `now`.
-    pub(super) fn make_up_lateness(&self, due: Nanos, now: Duration) {
-        self.state.with(|State { meter, .. }| {
-            meter.observe(now);
-            meter.make_up_lateness(due);
-        });
-    }
-
-    /// The step of a waiter that holds a turn.
-    pub(super) fn step_with_turn(
+    /// The step of a waiter that holds a turn, or, with no `position`, of a newcomer.
+    // A microcontroller has room for only one copy.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn try_start(
         &self,
-        position: Position,
+        cost: u32,
+        position: Option<&Position>,
         now: Duration,
     ) -> Result<Step, TooCostly> {
+        let turn_is_free = self.turn_is_free();
         let mut displaced_another = false;
-        let ask = |state: &State| state.meter.due(position.cost);
-        let step = self.decide(now, ask, |State { meter, queue }, due| {
-            let (due, now) = (due?, meter.latest());
-            if queue.is_behind_first(position) {
-                return Ok(Step::GiveWay);
+        let step = self.decide(cost, now, |State { meter, queue }, due| {
+            let is_first = match position {
+                Some(&position) => !queue.is_behind_first(position),
+                None => queue.is_clear(turn_is_free),
+            };
+            let now = meter.latest();
+            if !is_first {
+                Step::GiveWay
+            } else if due > now {
+                displaced_another = position.is_some_and(|&it| queue.claim_first(it, due));
+                Step::Sleep { now, until: due }
+            } else {
+                meter.spend(cost);
+                Step::Started { now }
             }
-            if due > now {
-                displaced_another = queue.claim_first(position, due);
-                return Ok(Step::Sleep { now, until: due });
-            }
-            meter.spend(position.cost);
-            Ok(Step::Started { now })
         });
         if displaced_another {
             self.wake_all(&self.first_changed);
@@ -166,27 +139,33 @@ impl Shared {
         step
     }
 
+    /// Notes that the first waiter, which slept until `due`, was woken only `now`.
+    pub(super) fn make_up_lateness(&self, due: Nanos, now: Duration) {
+        self.advance(now);
+        self.state.with(|state| state.meter.make_up_lateness(due));
+    }
+
     /// The step of a waiter that has no turn yet.
     pub(super) fn step_without_turn(&self, position: Position, now: Duration) -> Step {
         let passed_one = self.pass_overdue_waiter(now);
-        let (now, first_due, ahead, rate) = self.state.with(|State { meter, queue }| {
+        self.state.with(|State { meter, queue }| {
+            // Waiters that are not polled come in runs, such as all those of one task.
+            let ahead = if passed_one {
+                Count::ZERO
+            } else {
+                queue.ahead_of(position)
+            };
             let now = meter.latest();
-            let first_due = queue.poll_expected_at(now);
-            (now, first_due, queue.ahead_of(position), meter.rate())
-        });
-        // Waiters that are not polled come in runs, such as all those of one task.
-        let ahead = if passed_one { Count::ZERO } else { ahead };
-        let until = before_masking(next_check(first_due, ahead, rate));
-        self.state.with(|state| state.queue.note_check(until));
-        Step::Sleep { now, until }
+            let until = queue.plan_check(ahead, &meter.rules.bucket, now);
+            Step::Sleep { now, until }
+        })
     }
 
     /// Lets the others go on if the holder of the turn is no longer polled. Returns whether it did.
     pub(super) fn pass_overdue_waiter(&self, now: Duration) -> bool {
-        let ask = |state: &State| (state.queue.first_cost(), state.first_due());
-        let passed = self.decide(now, ask, |State { meter, queue }, (cost, due)| {
-            queue.first_cost() == cost && queue.pass_if_overdue(due, meter.latest())
-        });
+        self.advance(now);
+        let pass = |State { meter, queue }: &mut State| queue.pass_if_overdue(meter.latest());
+        let passed = self.state.with(pass);
         if passed {
             self.turn.add_permits(1);
         }
@@ -197,8 +176,22 @@ impl Shared {
         let before = self.state.with(|state| state.meter.snapshot());
         let change = before_masking(before.with_rate(rate));
         self.state.with(|state| state.meter.apply(change));
-        let _even_if_a_waker_panics = ReplanChecks(self);
+        // One that has become too costly can act at once.
+        self.state.with(|State { meter, queue }| {
+            queue.reschedule_first(|cost| meter.due(cost).unwrap_or(0));
+        });
+        let _even_if_a_waker_panics = Finally(|| self.replan_checks());
         self.wake_all(&self.first_changed);
+    }
+
+    /// Wakes the waiters without a turn if they sleep far longer than they now should.
+    pub(super) fn replan_checks(&self) {
+        let cancel = |State { meter, queue }: &mut State| {
+            queue.cancel_late_checks(&meter.rules.bucket, meter.latest())
+        };
+        if self.state.with(cancel) {
+            self.wake_all(&self.queue_shortened);
+        }
     }
 
     /// A listener queues before it looks at the state, so none misses a change. The semaphore's own
@@ -206,27 +199,14 @@ impl Shared {
     fn wake_all(&self, listeners: &Semaphore) {
         let waiting = self.state.with(|state| state.queue.waiting());
         listeners.add_permits(waiting.waiters as usize);
-        listeners.forget_permits(usize::MAX);
+        forget_signals(listeners);
     }
 }
 
-/// When dropped, wakes the waiters without a turn if they sleep far longer than they now should.
-pub(super) struct ReplanChecks<'a>(pub(super) &'a Shared);
-
-impl Drop for ReplanChecks<'_> {
-    fn drop(&mut self) {
-        let shared = self.0;
-        if !shared.state.with(|state| state.queue.has_checks()) {
-            return;
-        }
-        let first_due = before_masking(shared.state.with(|state| state.first_due()));
-        let (now, waiting, rate) = (shared.state)
-            .with(|State { meter, queue }| (meter.latest(), queue.waiting(), meter.rate()));
-        let needed_by = before_masking(next_check(first_due.max(now), waiting, rate));
-        if (shared.state).with(|state| state.queue.cancel_late_checks(needed_by, now)) {
-            shared.wake_all(&shared.queue_shortened);
-        }
-    }
+/// Drops the signals that no listener was there for.
+#[inline(never)] // Smaller firmware.
+pub(super) fn forget_signals(listeners: &Semaphore) {
+    listeners.forget_permits(usize::MAX);
 }
 
 /// Keeps the compiler from moving the arithmetic behind `value` into the next critical section.

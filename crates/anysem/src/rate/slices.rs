@@ -34,7 +34,7 @@ pub(crate) trait Slices: IndexMut<usize, Output = Slice> {
 }
 
 /// A ring buffer that needs no allocator.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct InlineSlices {
     ring: [Slice; Self::CAPACITY],
     oldest: usize,
@@ -84,7 +84,6 @@ impl Slices for InlineSlices {
 impl Index<usize> for InlineSlices {
     type Output = Slice;
 
-    #[inline]
     fn index(&self, index: usize) -> &Slice {
         &self.ring[self.position(index)]
     }

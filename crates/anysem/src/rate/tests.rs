@@ -539,3 +539,21 @@ fn memory_does_not_grow_with_the_quota() {
         );
     }
 }
+
+#[test]
+fn a_reading_from_before_the_first_one_does_not_move_time_on() {
+    let mut meter = Meter::<HeapSlices>::new(Rate::per_second(2));
+    meter.commit(secs(10), 1, false);
+    assert_eq!(meter.available(secs(10) - NANOSECOND), 0);
+}
+
+#[test]
+fn nanoseconds_convert_exactly() {
+    let mut rng = Rng::with_seed(0);
+    for _ in 0..10_000 {
+        let second = rng.u64(1..u64::MAX / 1_000_000_000) >> rng.u32(..34);
+        for nanos in (0..3).map(|step| (second * 1_000_000_000 + step).saturating_sub(1)) {
+            assert_eq!(duration(nanos), Duration::from_nanos(nanos));
+        }
+    }
+}

@@ -18,15 +18,19 @@ pub(super) const FRACTION_BITS: u32 = 32;
 
 #[inline]
 pub(crate) const fn nanos(duration: Duration) -> Nanos {
-    (duration.as_secs().saturating_mul(SECOND)).saturating_add(duration.subsec_nanos() as u64)
+    let whole = duration.as_secs().saturating_mul(SECOND);
+    whole.saturating_add(duration.subsec_nanos() as u64)
 }
 
 #[inline]
 pub(crate) const fn duration(nanos: Nanos) -> Duration {
-    match nanos {
-        NEVER => Duration::MAX,
-        _ => Duration::from_nanos(nanos),
+    if nanos == NEVER {
+        return Duration::MAX;
     }
+    // Multiplying by the reciprocal spares a chip the 900 bytes of a 64-bit division. It may come
+    // out a second short, which `Duration::new` carries.
+    let seconds = ((nanos as u128 * (u64::MAX / SECOND) as u128) >> 64) as u64;
+    Duration::new(seconds, (nanos - seconds * SECOND) as u32)
 }
 
 #[inline]

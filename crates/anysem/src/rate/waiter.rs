@@ -9,9 +9,9 @@ use pin_project_lite::pin_project;
 
 use super::TooCostly;
 use super::queue::Position;
-use super::shared::{ReplanChecks, Shared, Step};
+use super::shared::{Shared, State, Step, forget_signals};
 use super::time::{NEVER, Nanos, duration};
-use crate::Timer;
+use crate::{Finally, Timer};
 
 pin_project! {
     pub(super) struct Waiter<'a, T, S> {
@@ -27,7 +27,8 @@ pin_project! {
         #[pin]
         sleep: Option<S>,
         sleep_ends_at: Nanos,
-        started_at: Option<Nanos>,
+        // `NEVER` until it has started.
+        started_at: Nanos,
         trace: Trace,
     }
 
@@ -44,13 +45,15 @@ impl<'a, T, S> Waiter<'a, T, S> {
         Self {
             shared,
             timer,
-            position: (shared.state).with(|state| state.queue.join(cost, turn_is_free)),
+            position: shared
+                .state
+                .with(|state| state.queue.join(cost, turn_is_free)),
             turn: None,
             turn_request: Some(shared.turn.acquire()),
             listener: None,
             sleep: None,
             sleep_ends_at: NEVER,
-            started_at: None,
+            started_at: NEVER,
             trace,
         }
     }
@@ -82,7 +85,7 @@ impl<'a, T, S> Waiter<'a, T, S> {
                 Some(Poll::Pending) => return changed,
                 Some(Poll::Ready(signal)) => {
                     signal.expect("it is never closed").forget();
-                    changes.forget_permits(usize::MAX);
+                    forget_signals(changes);
                 }
                 None => {}
             }
@@ -110,10 +113,10 @@ impl<'a, T, S> Waiter<'a, T, S> {
                 .poll_turn(&mut Context::from_waker(Waker::noop()));
         }
         let mut this = self.project();
-        let (turn, now) = (this.turn.take(), started_at.unwrap_or(NEVER));
-        let another_is_first =
-            (shared.state).with(|state| state.queue.leave(position, turn.is_some(), now));
-        let _after_a_cancel = started_at.is_none().then(|| ReplanChecks(shared));
+        let turn = this.turn.take();
+        let leave = |state: &mut State| state.queue.leave(position, turn.is_some(), started_at);
+        let another_is_first = shared.state.with(leave);
+        let _after_a_cancel = (started_at == NEVER).then(|| Finally(|| shared.replan_checks()));
         this.listener.set(None);
         match turn {
             Some(turn) if another_is_first => turn.forget(),
@@ -128,7 +131,7 @@ impl<T: Timer<Sleep = S>, S: Future> Future for Waiter<'_, T, S> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.as_mut().project();
         // It is woken for much besides its turn, so no wake is noted as a grant.
-        _ = (this.trace).waiting(
+        _ = this.trace.waiting(
             &this.shared.resource,
             this.position.cost as usize,
             0,
@@ -151,12 +154,12 @@ impl<T: Timer<Sleep = S>, S: Future> Future for Waiter<'_, T, S> {
                 shared.make_up_lateness(*this.sleep_ends_at, now);
             }
             let step = match this.turn {
-                Some(_) => shared.step_with_turn(position, now)?,
+                Some(_) => shared.try_start(position.cost, Some(&position), now)?,
                 None => shared.step_without_turn(position, now),
             };
             match step {
                 Step::Started { now } => {
-                    *this.started_at = Some(now);
+                    *this.started_at = now;
                     return Poll::Ready(Ok(()));
                 }
                 Step::Sleep { until, .. }

@@ -10,12 +10,10 @@ use super::time::{FRACTION_BITS, FineTime, NEVER, Nanos};
 const GAP_FRACTION_BITS: u32 = 16;
 
 impl Slice {
-    /// The time to pay off `tokens`, rounded down, and whether it was rounded.
+    /// The time to pay off `tokens`, in the units of `gap`.
     #[inline]
-    fn time_to_pay(&self, tokens: u64) -> (Nanos, bool) {
-        let time = u128::from(self.gap) * u128::from(tokens);
-        let whole = Nanos::try_from(time >> GAP_FRACTION_BITS).unwrap_or(NEVER);
-        (whole, time % (1 << GAP_FRACTION_BITS) != 0)
+    fn time_to_pay(&self, tokens: u64) -> u128 {
+        u128::from(self.gap) * u128::from(tokens)
     }
 
     #[inline]
@@ -23,9 +21,11 @@ impl Slice {
         self.last_start = now;
         self.running_total = self.running_total.wrapping_add(tokens.into());
         self.gap = self.gap.min(gap);
-        let (time, rounded) = self.time_to_pay(tokens.into());
-        self.paid_off_at =
-            (self.paid_off_at.max(now).saturating_add(time)).saturating_add(rounded.into());
+        let time = self
+            .time_to_pay(tokens.into())
+            .div_ceil(1 << GAP_FRACTION_BITS);
+        let paid_off_at = u128::from(self.paid_off_at.max(now)) + time;
+        self.paid_off_at = paid_off_at.try_into().unwrap_or(NEVER);
         if self.paid_off_at == NEVER {
             self.gap = 0;
         }
@@ -34,7 +34,8 @@ impl Slice {
     /// The latest moment at which the `nth` newest token, counting from 1, can have been spent.
     #[inline]
     fn spent_by(&self, nth: u64) -> Nanos {
-        (self.last_start).min(self.paid_off_at.saturating_sub(self.time_to_pay(nth).0))
+        let time = Nanos::try_from(self.time_to_pay(nth) >> GAP_FRACTION_BITS).unwrap_or(NEVER);
+        self.last_start.min(self.paid_off_at.saturating_sub(time))
     }
 
     /// How many of the newest tokens can have been spent at `moment` or later, if the last was.
@@ -47,7 +48,7 @@ impl Slice {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct Window<S> {
     pub(super) slices: S,
     period: Nanos,
@@ -74,11 +75,6 @@ impl<S: Slices> Window<S> {
             remembers_from: 0,
             newest_began_at: 0,
         }
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.slices.remove_oldest(self.slices.len());
-        (self.removed_total, self.newest_began_at) = (self.total, 0);
     }
 
     pub(super) fn set_period(&mut self, period: Nanos) {
@@ -159,18 +155,15 @@ impl<S: Slices> Window<S> {
         let before = self.total;
         self.total = before.wrapping_add(tokens.into());
         if self.needs_new_slice(now) {
-            let mut slice = Slice {
+            self.push(Slice {
                 last_start: now,
                 running_total: before,
                 paid_off_at: now,
                 gap,
-            };
-            slice.add(tokens, now, gap);
-            self.push(slice);
-        } else {
-            let newest = self.slices.len() - 1;
-            self.slices[newest].add(tokens, now, gap);
+            });
         }
+        let newest = self.slices.len() - 1;
+        self.slices[newest].add(tokens, now, gap);
     }
 
     /// Keeps the newest expired slice, which counts again if the period is made longer.
@@ -191,7 +184,7 @@ impl<S: Slices> Window<S> {
     fn needs_new_slice(&self, now: Nanos) -> bool {
         let len = self.slices.len();
         let may_open = len < Self::UNSHARED
-            || now - self.newest_began_at >= self.period.div_ceil(S::PER_PERIOD as u64);
+            || now - self.newest_began_at > (self.period - 1) / S::PER_PERIOD as u64;
         may_open && (len == 0 || self.slices[len - 1].last_start < now)
     }
 

@@ -1,4 +1,4 @@
-//! Fails if a start or a change of rate masks interrupts for 300 instructions on the Cortex-M3.
+//! Finds how long each call of a `RateLimiter` masks interrupts, and fails if that has grown.
 #![no_std]
 #![no_main]
 
@@ -16,7 +16,10 @@ use cortex_m_rt::{entry, exception};
 use fastrand::Rng;
 use panic_semihosting as _;
 
-const MOST_INSTRUCTIONS: u32 = 300;
+/// For a start or a change of rate. The Cortex-M0 multiplies 64 bits in software.
+const MOST_INSTRUCTIONS: u32 = if IS_M3 { 300 } else { 850 };
+/// For the calls that copy the log.
+const MOST_INSTRUCTIONS_TO_ASK: u32 = 850;
 
 /// Longer than 2^32 ns, and no multiple of a rate, so that no arithmetic gets off lightly.
 const PERIOD: Duration = Duration::from_secs(61);
@@ -151,9 +154,10 @@ fn main() -> ! {
     print_row("  available, wait_time", &[reports]);
 
     let longest = at_once.max(after_a_wait).max(set_rate);
+    assert!(longest < MOST_INSTRUCTIONS, "a start masks for too long");
     assert!(
-        !IS_M3 || longest < MOST_INSTRUCTIONS,
-        "interrupts were masked for {longest} instructions"
+        reports < MOST_INSTRUCTIONS_TO_ASK,
+        "a question masks for too long"
     );
     exit()
 }
