@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use futures_core::Stream;
 
-use crate::anysem::channel::{self, Receiver, TryRecvError, UnboundedSender};
+use crate::anysem::channel::{self, Receiver, StaticChannel, TryRecvError, UnboundedSender};
 use crate::harness::*;
 
 /// A receive that owns its receiver, so that it can move to another thread.
@@ -136,6 +136,59 @@ fn values_pass_through_a_full_channel_in_order() {
             assert_eq!(received, [Some(1), Some(2), None]);
         }];
     });
+}
+
+mod static_channel {
+    use super::*;
+
+    type Channel = Rc<StaticChannel<u8, 1>>;
+
+    fn receive(channel: &Channel) -> impl Future<Output = Option<u8>> + use<> {
+        let channel = channel.clone();
+        async move { channel.recv().await }
+    }
+
+    #[test]
+    fn a_receive_dropped_during_a_send_passes_the_value_on() {
+        bounded(3, || {
+            let channel = Channel::default();
+            let (sender, dropped) = (channel.clone(), Parked::new(receive(&channel)));
+            let mut behind = Parked::new(receive(&channel));
+            race![sender.try_send(1).unwrap(), drop(dropped)];
+            assert_eq!(behind.outcome(), Some(Some(1)));
+            assert_eq!(channel.try_recv(), Err(TryRecvError::Empty));
+        });
+    }
+
+    /// The buffer would overflow if room were freed before its value has gone.
+    #[test]
+    fn a_sender_gets_room_only_once_the_value_has_left() {
+        bounded(2, || {
+            let channel = Channel::default();
+            channel.try_send(1).unwrap();
+            let (sender, receiver) = (channel.clone(), channel.clone());
+            race![
+                block_on(sender.send(2)).unwrap(),
+                assert_eq!(receiver.try_recv(), Ok(1))
+            ];
+            assert_eq!(channel.try_recv(), Ok(2));
+        });
+    }
+
+    /// No endpoint is dropped later, which would end a heap channel anyway.
+    #[test]
+    fn a_close_during_a_send_ends_the_channel_after_that_value() {
+        bounded(3, || {
+            let (channel, was_sent) = (Channel::default(), Rc::new(Cell::new(false)));
+            let (sender, closer, report) = (channel.clone(), channel.clone(), was_sent.clone());
+            let mut waiting = Parked::new(receive(&channel));
+            race![report.set(sender.try_send(1).is_ok()), closer.close()];
+            sometimes(was_sent.get());
+            sometimes(!was_sent.get());
+            assert_eq!(waiting.outcome(), Some(was_sent.get().then_some(1)));
+            assert_eq!(channel.try_recv(), Err(TryRecvError::Closed));
+        });
+    }
 }
 
 mod three_threads {

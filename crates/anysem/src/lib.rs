@@ -39,8 +39,8 @@
 //!
 //! # Features
 //!
-//! With none, [`Semaphore`], [`Mutex`], [`RwLock`], [`Pool::run`], [`retry`], [`timeout`] and
-//! [`RateLimiter`] work without an allocator.
+//! With none, [`Semaphore`], [`Mutex`], [`RwLock`], [`Pool::run`], [`retry`], [`timeout`],
+//! [`RateLimiter`] and [`StaticChannel`](channel::StaticChannel) work without an allocator.
 //!
 //! | Feature | Adds |
 //! | --- | --- |
@@ -65,6 +65,7 @@ extern crate std;
 #[macro_use]
 mod macros;
 
+pub mod channel;
 #[cfg(all(anysem_diagnostics, feature = "std"))]
 pub mod diagnostics;
 mod events;
@@ -103,7 +104,6 @@ pub use retry::{Retry, Retrying, retry};
 cfg_arc! {
     mod atomic;
     mod batches;
-    pub mod channel;
     pub mod limiter;
     mod many;
     mod serial_queue;

@@ -2,10 +2,11 @@
 
 use core::error::Error;
 use core::fmt;
+use core::task::Poll;
 
 use anysem_core::TryAcquireError;
 
-const CLOSED: &str = "the channel is closed";
+pub(super) const CLOSED: &str = "the channel is closed";
 
 /// The channel is closed. Holds the value that was not sent.
 ///
@@ -37,7 +38,7 @@ impl<T> fmt::Display for SendError<T> {
 
 impl<T> Error for SendError<T> {}
 
-/// Why [`try_send`](super::Sender::try_send) or a `try_reserve` failed. Holds what the call was given.
+/// Why a `try_send` or a `try_reserve` failed. Holds what the call was given.
 ///
 /// # Tell a full channel from a closed one
 ///
@@ -74,6 +75,12 @@ impl<T> TrySendError<T> {
     }
 }
 
+impl<T> From<SendError<T>> for TrySendError<T> {
+    fn from(SendError(value): SendError<T>) -> Self {
+        Self::Closed(value)
+    }
+}
+
 impl<T> fmt::Debug for TrySendError<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -94,39 +101,7 @@ impl<T> fmt::Display for TrySendError<T> {
 
 impl<T> Error for TrySendError<T> {}
 
-/// The channel or the [`PollSender`](super::PollSender) is closed.
-///
-/// # Get the request back from a closed sender
-///
-/// ```
-/// use anysem::channel::{self, PollSender};
-///
-/// let (sender, _receiver) = channel::bounded(1);
-/// let mut sender = PollSender::new(sender);
-/// sender.close();
-/// assert_eq!(sender.send_item("request").unwrap_err().into_inner(), Some("request"));
-/// ```
-pub struct PollSendError<T>(pub(super) Option<T>);
-
-impl<T> PollSendError<T> {
-    /// The value that was not sent, if the error came from
-    /// [`send_item`](super::PollSender::send_item).
-    pub fn into_inner(self) -> Option<T> {
-        self.0
-    }
-}
-
-opaque_debug!(PollSendError<T>);
-
-impl<T> fmt::Display for PollSendError<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(CLOSED)
-    }
-}
-
-impl<T> Error for PollSendError<T> {}
-
-/// Why [`try_recv`](super::Receiver::try_recv) gave no value.
+/// Why a `try_recv` gave no value.
 ///
 /// # Take what has arrived, and learn whether more may come
 ///
@@ -146,6 +121,15 @@ pub enum TryRecvError {
     Empty,
     /// The channel is closed and empty, and no reservation is left.
     Closed,
+}
+
+impl TryRecvError {
+    pub(super) fn unless_ready<T>(next: Poll<Option<T>>) -> Result<T, Self> {
+        match next {
+            Poll::Ready(next) => next.ok_or(Self::Closed),
+            Poll::Pending => Err(Self::Empty),
+        }
+    }
 }
 
 impl fmt::Display for TryRecvError {

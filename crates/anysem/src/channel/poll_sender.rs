@@ -2,16 +2,19 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
+use core::error::Error;
 use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
 use anysem_core::{AcquireOwned, OwnedSemaphorePermit};
+use futures_sink::Sink;
 
-use super::{PollSendError, Sender};
+use super::Sender;
+use super::error::CLOSED;
 
 /// A [`Sender`] for `poll` functions, such as a tower service's `poll_ready`. It has the calls of
-/// tokio-util's `PollSender`, but is not a `Sink`.
+/// tokio-util's `PollSender`, and is a `Sink`.
 ///
 /// It allocates once, however often it waits. A clone has no reservation and no place in the queue.
 ///
@@ -172,6 +175,43 @@ impl<T> PollSender<T> {
     }
 }
 
+/// Closing the sink gives back any room that it holds, and leaves the channel open for other senders.
+///
+/// # Forward a stream
+///
+/// ```
+/// use anysem::channel::{self, PollSender};
+/// use futures_util::{StreamExt, stream};
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() {
+///     let (sender, receiver) = channel::bounded(1);
+///     tokio::spawn(stream::iter(1..=3).map(Ok).forward(PollSender::new(sender)));
+///     assert_eq!(receiver.collect::<Vec<_>>().await, [1, 2, 3]);
+/// }
+/// ```
+impl<T> Sink<T> for PollSender<T> {
+    type Error = PollSendError<T>;
+
+    fn poll_ready(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        self.get_mut().poll_reserve(cx)
+    }
+
+    fn start_send(self: Pin<&mut Self>, value: T) -> Result<(), Self::Error> {
+        self.get_mut().send_item(value)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_close(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        self.is_closed = true;
+        self.abort_send();
+        Poll::Ready(Ok(()))
+    }
+}
+
 impl<T> Clone for PollSender<T> {
     fn clone(&self) -> Self {
         Self::with_sender(self.get_ref().cloned())
@@ -187,3 +227,35 @@ impl<T> fmt::Debug for PollSender<T> {
             .finish()
     }
 }
+
+/// The channel or the [`PollSender`] is closed.
+///
+/// # Get the request back from a closed sender
+///
+/// ```
+/// use anysem::channel::{self, PollSender};
+///
+/// let (sender, _receiver) = channel::bounded(1);
+/// let mut sender = PollSender::new(sender);
+/// sender.close();
+/// assert_eq!(sender.send_item("request").unwrap_err().into_inner(), Some("request"));
+/// ```
+pub struct PollSendError<T>(Option<T>);
+
+impl<T> PollSendError<T> {
+    /// The value that was not sent, if the error came from
+    /// [`send_item`](PollSender::send_item).
+    pub fn into_inner(self) -> Option<T> {
+        self.0
+    }
+}
+
+opaque_debug!(PollSendError<T>);
+
+impl<T> fmt::Display for PollSendError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(CLOSED)
+    }
+}
+
+impl<T> Error for PollSendError<T> {}

@@ -2,16 +2,18 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::panic::{RefUnwindSafe, UnwindSafe};
 use core::pin::Pin;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll};
 
-use anysem_core::{AcquireOwned, OwnedSemaphorePermit, SemaphorePermit};
+use anysem_core::{AcquireOwned, OwnedSemaphorePermit};
 use futures_core::Stream;
 
 use super::TryRecvError;
-use super::shared::{Endpoint, Shared};
+use super::heap::{Channel, Endpoint, impl_channel_end};
 use super::waiter::Waiter;
 use crate::lock::Lock;
 
@@ -45,10 +47,14 @@ pub struct Receiver<T> {
     endpoint: Endpoint<T>,
 }
 
+// A panic leaves the stream's wait whole or gone.
+impl<T> UnwindSafe for Receiver<T> {}
+impl<T> RefUnwindSafe for Receiver<T> {}
+
 struct StreamWait<T> {
     /// Before `waiter`, so that it is dropped first.
     acquire: Pin<Box<AcquireOwned>>,
-    waiter: Waiter<T, Arc<Shared<T>>>,
+    waiter: Waiter<Arc<Channel<T>>>,
 }
 
 impl<T> Receiver<T> {
@@ -92,9 +98,39 @@ impl<T> Receiver<T> {
         if let Poll::Ready(next) = self.try_pop() {
             return next;
         }
-        let waiter = Waiter::new(&&*self.endpoint);
-        let permit = self.endpoint.values.acquire().await;
-        waiter.pop(permit.map(SemaphorePermit::forget))
+        self.endpoint.wait_and_pop().await
+    }
+
+    /// Waits for a value as [`recv`](Self::recv) does, and adds it to `values` with any others that
+    /// are there, up to `limit` in all. Values that other waiting receivers are owed stay.
+    ///
+    /// Returns how many it added: 0 only if `limit` is 0, or where `recv` gives `None`.
+    ///
+    /// # Cancel safety
+    ///
+    /// Values leave the channel only in the poll that finishes the call.
+    ///
+    /// # Write in batches
+    ///
+    /// ```
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let (sender, receiver) = anysem::channel::unbounded();
+    ///     (1..=5).for_each(|row| sender.send(row).unwrap());
+    ///     let mut batch = Vec::new();
+    ///     assert_eq!(receiver.recv_many(&mut batch, 3).await, 3);
+    ///     assert_eq!(batch, [1, 2, 3]);
+    /// }
+    /// ```
+    pub async fn recv_many(&self, values: &mut Vec<T>, limit: usize) -> usize {
+        if limit == 0 {
+            return 0;
+        }
+        let Some(first) = self.recv().await else {
+            return 0;
+        };
+        values.push(first);
+        1 + self.endpoint.pop_many(values, limit - 1)
     }
 
     /// Like [`recv`](Self::recv), for a thread that is not async. It parks the thread, so do not call
@@ -119,12 +155,8 @@ impl<T> Receiver<T> {
             return next;
         }
         let waiter = Waiter::new(&&*self.endpoint);
-        waiter.pop(
-            self.endpoint
-                .values
-                .blocking_acquire()
-                .map(SemaphorePermit::forget),
-        )
+        let permit = self.endpoint.values.blocking_acquire();
+        waiter.pop(permit.map(|permit| permit.forget()))
     }
 
     /// Takes the next value, if there is one that no waiting receiver is owed.
@@ -144,10 +176,7 @@ impl<T> Receiver<T> {
     /// assert_eq!(receiver.try_recv(), Err(TryRecvError::Closed));
     /// ```
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        match self.try_pop() {
-            Poll::Ready(next) => next.ok_or(TryRecvError::Closed),
-            Poll::Pending => Err(TryRecvError::Empty),
-        }
+        TryRecvError::unless_ready(self.try_pop())
     }
 
     /// Like [`recv`](Self::recv), for a `poll` function. The receiver's `Stream` calls this.
@@ -172,7 +201,7 @@ impl<T> Receiver<T> {
             Some(wait) => wait,
             None => match self.endpoint.try_pop() {
                 Poll::Pending => StreamWait {
-                    waiter: Waiter::new(&self.endpoint.shared),
+                    waiter: Waiter::new(&self.endpoint.channel),
                     acquire: Box::pin(Arc::clone(&self.endpoint.values).acquire_owned()),
                 },
                 next => return next,

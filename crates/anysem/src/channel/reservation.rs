@@ -2,6 +2,7 @@
 
 use alloc::sync::Arc;
 use core::fmt;
+use core::iter::FusedIterator;
 
 use anysem_core::{OwnedSemaphorePermit, SemaphorePermit};
 
@@ -64,6 +65,55 @@ impl<T> Sender<T> {
         let room = self.0.room.try_acquire();
         let room = Some(room.map_err(|cause| TrySendError::new(cause, ()))?);
         Ok(Reservation { sender: self, room })
+    }
+
+    /// Like [`reserve`](Self::reserve), for `count` values at once. Senders that come later wait
+    /// behind it until all of that room is free.
+    ///
+    /// # Errors
+    ///
+    /// If the channel is closed or closes during the wait, or at once if `count` is above its
+    /// [`max_capacity`](Self::max_capacity).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future, or the iterator, passes the unused room on.
+    ///
+    /// # Send all parts of a message or none
+    ///
+    /// ```
+    /// #[tokio::main(flavor = "current_thread")]
+    /// async fn main() {
+    ///     let (sender, receiver) = anysem::channel::bounded(8);
+    ///     let parts = ["header", "body"];
+    ///     for (room, part) in sender.reserve_many(parts.len()).await.unwrap().zip(parts) {
+    ///         room.send(part).unwrap();
+    ///     }
+    ///     assert_eq!(receiver.len(), 2);
+    /// }
+    /// ```
+    pub async fn reserve_many(&self, count: usize) -> Result<Reservations<'_, T>, SendError<()>> {
+        if count > self.max_capacity() {
+            return Err(SendError(()));
+        }
+        let _end = self.0.end_if_done();
+        let room = self.0.room.request(count).acquire().await;
+        let room = Some(room.map_err(|_| SendError(()))?);
+        Ok(Reservations(Reservation { sender: self, room }))
+    }
+
+    /// Like [`try_reserve`](Self::try_reserve), for `count` values at once.
+    ///
+    /// # Errors
+    ///
+    /// If the channel has less room than that, or is closed.
+    pub fn try_reserve_many(&self, count: usize) -> Result<Reservations<'_, T>, TrySendError<()>> {
+        if count > self.max_capacity() {
+            return Err(TrySendError::Full(()));
+        }
+        let room = self.0.room.request(count).try_acquire();
+        let room = Some(room.map_err(|cause| TrySendError::new(cause, ()))?);
+        Ok(Reservations(Reservation { sender: self, room }))
     }
 
     /// Like [`reserve`](Self::reserve), but the reservation owns the sender, so it can move into a
@@ -165,6 +215,40 @@ impl<T> Drop for Reservation<'_, T> {
 impl<T> fmt::Debug for Reservation<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Reservation").field(self.sender).finish()
+    }
+}
+
+/// Room for several values, one [`Reservation`] at a time. [`Sender::reserve_many`] has an example.
+#[must_use = "dropping it gives the room back"]
+pub struct Reservations<'a, T>(Reservation<'a, T>);
+
+impl<'a, T> Iterator for Reservations<'a, T> {
+    type Item = Reservation<'a, T>;
+
+    fn next(&mut self) -> Option<Reservation<'a, T>> {
+        let (sender, one) = (self.0.sender, self.0.room.as_mut()?.split(1)?);
+        Some(Reservation {
+            sender,
+            room: Some(one),
+        })
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let left = self.0.room.as_ref().map_or(0, SemaphorePermit::num_permits);
+        (left, Some(left))
+    }
+}
+
+impl<T> ExactSizeIterator for Reservations<'_, T> {}
+
+impl<T> FusedIterator for Reservations<'_, T> {}
+
+impl<T> fmt::Debug for Reservations<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reservations")
+            .field("len", &self.len())
+            .field("sender", self.0.sender)
+            .finish()
     }
 }
 

@@ -1,8 +1,6 @@
 //! The sending side, bounded and unbounded.
 
-use anysem_core::{AcquireError, SemaphorePermit};
-
-use super::shared::Endpoint;
+use super::heap::{Endpoint, impl_channel_end};
 use super::{SendError, TrySendError};
 
 /// The sending side of a [`bounded`](super::bounded) channel. Clone it for each producer.
@@ -59,9 +57,8 @@ impl<T> Sender<T> {
     ///     assert_eq!(sender.send("second").await, Err(SendError("second")));
     /// }
     /// ```
-    pub async fn send(&self, value: T) -> Result<(), SendError<T>> {
-        let _end = self.0.end_if_done();
-        self.send_into(self.0.room.acquire().await, value)
+    pub fn send(&self, value: T) -> impl Future<Output = Result<(), SendError<T>>> {
+        self.0.send(value)
     }
 
     /// Sends `value` if there is room now and no other sender is waiting for it.
@@ -80,11 +77,7 @@ impl<T> Sender<T> {
     /// assert_eq!(dropped, 3);
     /// ```
     pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
-        match self.0.room.try_acquire() {
-            Ok(room) => (self.send_into(Ok(room), value))
-                .map_err(|SendError(value)| TrySendError::Closed(value)),
-            Err(cause) => Err(TrySendError::new(cause, value)),
-        }
+        self.0.try_send(value)
     }
 
     /// Like [`send`](Self::send), for a thread that is not async. It parks the thread, so do not call
@@ -109,7 +102,7 @@ impl<T> Sender<T> {
     #[cfg(feature = "std")]
     pub fn blocking_send(&self, value: T) -> Result<(), SendError<T>> {
         let _end = self.0.end_if_done();
-        self.send_into(self.0.room.blocking_acquire(), value)
+        self.0.send_into(self.0.room.blocking_acquire(), value)
     }
 
     /// How many more values could be sent now. Reserved room, and room that a waiting sender has
@@ -128,7 +121,8 @@ impl<T> Sender<T> {
 
     /// The capacity that the channel was made with.
     pub fn max_capacity(&self) -> usize {
-        self.0.capacity.expect("a `Sender`'s channel is bounded")
+        let capacity = self.0.capacity;
+        capacity.expect("a `Sender`'s channel is bounded").get()
     }
 
     /// Waits until the channel is closed, for example because the last receiver was dropped.
@@ -157,17 +151,6 @@ impl<T> Sender<T> {
     /// ```
     pub async fn closed(&self) {
         self.0.wait_closed().await;
-    }
-
-    fn send_into(
-        &self,
-        room: Result<SemaphorePermit<'_>, AcquireError>,
-        value: T,
-    ) -> Result<(), SendError<T>> {
-        match room.map(SemaphorePermit::forget) {
-            Ok(()) => self.0.push(value),
-            Err(_) => Err(SendError(value)),
-        }
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod batches;
 mod channel;
+mod channel_many;
 mod channel_reserve;
+mod channel_static;
 mod rate;
 mod rate_properties;
 mod rate_queue;
