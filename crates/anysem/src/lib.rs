@@ -65,6 +65,8 @@ extern crate std;
 #[macro_use]
 mod macros;
 
+#[cfg(feature = "std")]
+mod block_on;
 pub mod channel;
 #[cfg(all(anysem_diagnostics, feature = "std"))]
 pub mod diagnostics;

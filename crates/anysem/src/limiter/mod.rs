@@ -4,6 +4,8 @@
 // `scheduler/` decides, `queue/` knows who is next, and `policy/` what may hold it back.
 
 mod backlog;
+#[cfg(feature = "std")]
+mod blocking;
 mod breaker;
 mod builder;
 mod controls;

@@ -207,6 +207,42 @@ impl<T: Timer> RateLimiter<T> {
         self.take(cost, Trace::here())
     }
 
+    /// Like [`acquire`](Self::acquire), for a thread that is not async. It parks the thread, so do
+    /// not call it in a task.
+    ///
+    /// The timer must work on this thread. `anysem_smol::Smol` does on any, with no runtime.
+    ///
+    /// # Examples
+    ///
+    /// Pace a loop in a program that has no async code:
+    ///
+    /// ```
+    /// use anysem::{Rate, RateLimiter};
+    /// use anysem_smol::Smol;
+    ///
+    /// let requests = RateLimiter::new(Smol, Rate::per_second(100));
+    /// for _ in 0..3 {
+    ///     requests.blocking_acquire();
+    ///     // Send a request.
+    /// }
+    /// ```
+    #[cfg(feature = "std")]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
+    pub fn blocking_acquire(&self) {
+        crate::block_on::block_on(self.acquire());
+    }
+
+    /// Like [`blocking_acquire`](Self::blocking_acquire), for a start that costs `cost` tokens.
+    ///
+    /// # Errors
+    ///
+    /// As [`acquire_many`](Self::acquire_many).
+    #[cfg(feature = "std")]
+    #[cfg_attr(anysem_diagnostics, track_caller)]
+    pub fn blocking_acquire_many(&self, cost: u32) -> Result<(), TooCostly> {
+        crate::block_on::block_on(self.acquire_many(cost))
+    }
+
     /// Apart from its callers, because an `async fn` cannot learn its caller's line.
     async fn take(&self, cost: u32, trace: Trace) -> Result<(), TooCostly> {
         if cost == 0 {

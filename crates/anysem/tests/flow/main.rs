@@ -1,6 +1,7 @@
 //! Retry, timeout, rate, batches, `SerialQueue` and the channel, on a virtual clock.
 
 mod batches;
+mod blocking;
 mod channel;
 mod channel_many;
 mod channel_reserve;
