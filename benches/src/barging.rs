@@ -37,7 +37,7 @@ pub(crate) fn run(track: &mut Track) {
     let mut header = vec![""];
     header.extend((outcomes.iter()).filter_map(|it| Some(it.title.split_once("tasks, ")?.1)));
     header.extend(["Worst wait, 4 permits", "Worst wait, 1 permit"]);
-    let mut table = Table::new("docs/barging.md: Choose the bound", header);
+    let mut table = Table::new("docs/benchmarks.md: BargingSemaphore", header);
     for (row, (name, waits)) in worst_waits.into_iter().enumerate() {
         let speeds = outcomes.iter().map(|outcome| {
             let own = outcome.figures[row].nanoseconds;

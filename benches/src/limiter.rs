@@ -156,6 +156,9 @@ impl Glue {
 }
 
 /// How the cost of a job changes with the length of the queue and the number of keys.
+///
+/// To keep memory between rounds, set glibc's `MALLOC_MMAP_MAX_=0` and
+/// `MALLOC_TRIM_THRESHOLD_=8000000000`.
 fn growth(track: &mut Track) {
     if !track.starts("Limiter growth") {
         return;

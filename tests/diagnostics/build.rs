@@ -1,4 +1,4 @@
-//! Turns each hang of docs/hangs.md into modules: its program, and that program with its cure.
+//! Turns each hang of `PAGES` into modules: its program, and that program with its cure.
 //!
 //! A hang is a `rust,no_run` block, then a `text` block with its report, then a `diff` block.
 
@@ -6,13 +6,16 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::{env, error::Error, fs};
 
-const PAGE: &str = "../../docs/hangs.md";
+const PAGES: [&str; 2] = ["../../docs/hangs.md", "more-hangs.md"];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed={PAGE}");
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
-    let page = fs::read_to_string(PAGE)?;
-    let mut blocks = page.split("```").skip(1).step_by(2);
+    let mut text = String::new();
+    for page in PAGES {
+        println!("cargo::rerun-if-changed={page}");
+        text += &fs::read_to_string(page)?;
+    }
+    let mut blocks = text.split("```").skip(1).step_by(2);
     let (mut modules, mut cases) = (String::new(), String::new());
     let mut number = 0;
     while let Some(program) = blocks.find_map(|block| block.strip_prefix("rust,no_run\n")) {

@@ -145,7 +145,7 @@ impl Builder {
     ///
     /// # Examples
     ///
-    /// ## Trust a private CA
+    /// ## Use a private CA, a client certificate and a password from files
     ///
     /// This needs the `redis` crate's feature `tokio-rustls-comp`, and a crypto provider for
     /// `rustls`.
@@ -158,8 +158,16 @@ impl Builder {
     /// async fn connect() -> Result<Client, Error> {
     ///     Client::builder(Tokio)
     ///         .connection_info(|server| {
-    ///             let root_cert = Some(std::fs::read("ca.pem")?);
-    ///             let certificates = TlsCertificates { root_cert, client_tls: None };
+    ///             let password = std::fs::read_to_string("redis-password")?;
+    ///             let settings = server.redis_settings().clone().set_password(password.trim());
+    ///             let certificates = TlsCertificates {
+    ///                 root_cert: Some(std::fs::read("ca.pem")?),
+    ///                 client_tls: Some(redis::ClientTlsConfig {
+    ///                     client_cert: std::fs::read("client.pem")?,
+    ///                     client_key: std::fs::read("client.key")?,
+    ///                 }),
+    ///             };
+    ///             let server = server.set_redis_settings(settings);
     ///             let client = redis::Client::build_with_tls(server, certificates)?;
     ///             Ok(client.get_connection_info().clone())
     ///         })

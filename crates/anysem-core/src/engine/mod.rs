@@ -45,6 +45,20 @@
 //! - **I8.** The owner spends and leaves only from a word without `HAS_PENDING`, so it has first
 //!   linked every acquire that has returned `Pending`.
 //! - **I9.** No waker is cloned, woken or dropped while the list is held.
+//!
+//! # Orderings
+//!
+//! | `Release` | `Acquire` | Publishes |
+//! | --- | --- | --- |
+//! | Adding to the count | Taking, spending, forgetting or reading the count | The releaser's writes |
+//! | Storing a waiter's outcome | Loading its state | Those writes, passed on; and that the waiter may be freed |
+//! | Clearing `OWNED` | Setting `OWNED` | The links |
+//! | Pushing on the inbox | Emptying the inbox | The node |
+//! | Setting `HAS_PENDING` | Clearing `HAS_PENDING` | The count of arrivals, that the inbox is not empty, and a barging release |
+//! | Setting `CLOSED` | `is_closed`, which every failing acquire calls | The closer's writes |
+//!
+//! All else is `Relaxed`: loads that only choose what to try and are confirmed by a compare-and-swap,
+//! and counts that are written while the list is held.
 
 mod list;
 mod snapshot;

@@ -11,7 +11,7 @@
 -- ARGV   operation, the setting to use if none is stored, lease in ms, the client's field, its
 --        generation, the server's run id, its memento in three parts, then the operands
 --
--- The keys and messages are a stored format: docs/redis-deployment.md describes them.
+-- The keys and messages are a stored format: KEY-LAYOUT.md describes them.
 
 local call = redis.call
 

@@ -32,7 +32,8 @@ use table::{KeyState, KeyTable};
 /// # Debug output
 ///
 /// If jobs wait for their keys, `Debug` counts those keys and jobs, and shows the [`Pool`] of the key
-/// with the longest queue. Jobs that wait for the overall limit are `queued` in `overall`.
+/// with the longest queue. Keys are not printed. In `overall`, jobs that wait for the overall limit
+/// are `queued`, and `unfinished` counts every job that has not ended.
 ///
 /// # Crawl with two requests a host, and twenty in all
 ///

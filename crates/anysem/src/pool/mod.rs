@@ -47,6 +47,15 @@ cfg_arc! {
 /// polled. A map or stream has one item in the queue at a time, so a long one takes turns with other
 /// callers instead of shutting them out.
 ///
+/// Waiting jobs keep their order through a pause or a lower limit. Jobs that had been woken together
+/// and had not started yet stay ahead of the rest, in the order in which they are next polled.
+///
+/// # Panics
+///
+/// A job's panic passes to whoever awaits the job, map or stream. A waker's panic passes to the call
+/// that woke it, after the other waiters have been woken. No slot is lost either way. Without `std`, a
+/// second panic in the same call aborts.
+///
 /// # Deadlock
 ///
 /// A job that awaits another job on the same pool holds one slot while it waits for a second. If

@@ -41,7 +41,9 @@ use crate::Timer;
 ///
 /// A waiter that is not polled for a second after its turn has come is passed by the others. It
 /// keeps its place, and goes ahead of them when it is polled again. To notice such a waiter, each
-/// of the others has one sleep on the timer.
+/// of the others has one sleep on the timer. Each such waiter in a row, or one whose waker panics,
+/// delays them by one to two seconds, or longer if the queue has just sped up. Passed waiters that
+/// come back together may change order among themselves.
 ///
 /// # Cancel safety
 ///
@@ -90,6 +92,11 @@ impl<T> RateLimiter<T> {
     /// The starts of the last period count against the new rate, and the new pace counts from the
     /// last call that tried to start. A waiter whose cost no longer fits gets its error when it is
     /// first in line.
+    ///
+    /// Unspent tokens stay, as far as the new burst holds them. A large cost that is still being
+    /// paid off holds the next start back for at most one new period, or for as long as it would
+    /// have under the old rate. If the period grows, starts from before the old one may already be
+    /// forgotten.
     ///
     /// # Examples
     ///

@@ -1,4 +1,4 @@
-//! The hangs of docs/hangs.md, on tokio's virtual clock.
+//! The hangs of docs/hangs.md and more-hangs.md, on tokio's virtual clock.
 
 use std::pin::Pin;
 use std::time::Duration;
