@@ -1,4 +1,6 @@
 //! One job's way through a limiter: wait, run, back off, and round again.
+//!
+//! Start at [`Job::poll_attempts`], which is the whole of `Run::poll`.
 
 use alloc::sync::Arc;
 use core::pin::Pin;
@@ -39,7 +41,7 @@ pub(super) struct Job {
     stage: Stage,
     origin: Origin,
     generation: Generation,
-    /// At its last poll. Only the item of a map asks.
+    /// Whether its key held it back at its last poll. Kept only for the item of a map.
     is_held_by_key: bool,
     attempt: u32,
     /// When the attempt started, once the clock has been read.
@@ -84,6 +86,7 @@ impl Job {
         &self.shared
     }
 
+    /// What it waits for, which tells a map whether to pull more items.
     pub(super) fn wait(&self) -> Option<Wait> {
         matches!(self.stage, Stage::Waiting(_)).then_some(match self.attempt {
             0 if self.is_held_by_key => Wait::Key,
@@ -234,6 +237,9 @@ impl Job {
     }
 
     /// Runs attempts until one succeeds, there is a refusal, or the policies give up.
+    ///
+    /// One call makes at most one attempt. After a failure, the next poll waits out the back-off in
+    /// `poll_start`, as it would wait in the queue.
     #[inline]
     pub(super) fn poll_attempts<T, E, Fut, If, After, On, Fb>(
         &mut self,
@@ -314,7 +320,7 @@ impl Job {
         })
     }
 
-    /// Finishes by handing the running attempt over to the caller, who must end it.
+    /// Finishes by handing the running attempt over to a `Slot`, which must end it.
     pub(super) fn hand_over(&mut self) -> (Id, Trace) {
         let Stage::Running(id) = core::mem::replace(&mut self.stage, Stage::Finished) else {
             unreachable!("a job with feedback has a record");

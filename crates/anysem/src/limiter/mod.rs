@@ -2,6 +2,18 @@
 
 // To follow one job: `single.rs` makes it, `job.rs` is its future, `shared.rs` takes the lock,
 // `scheduler/` decides, `queue/` knows who is next, and `policy/` what may hold it back.
+//
+// The words that they share:
+//
+//   demand     what each attempt needs: slots (its weight), tokens (its charges), a key, a priority
+//   bounds     a limit, quotas and pause, with what is taken of them. In a pair, `own` is the
+//              limiter's and `of_key` is that of the job's key. Jobs without a key share one.
+//   change     one visit to the scheduler under its lock
+//   offer      a waiting job is woken to start, and *claims* that start in its next poll
+//   passed     woken but not polled in time, so that others go first
+//   bare       started at once, with no entry in the queue
+//   flow       the jobs of one key at one priority. A *lane* is those of them that keep strict order.
+//   stand-in   a place in the queue for an item that a map has yet to pull
 
 mod backlog;
 #[cfg(feature = "std")]

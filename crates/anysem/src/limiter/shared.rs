@@ -33,7 +33,7 @@ pub(crate) struct Shared {
     scheduler: Lock<Scheduler>,
     pub(super) timer: AnyTimer,
     pub(super) settings: Settings,
-    /// As they were built. Only their names are read.
+    /// The limits as they were built, so that a quota's name can be checked without the lock.
     pub(super) quota_names: Arc<Limits>,
     key_secret: SipHasher13,
     pub(super) became_idle: Notify,
@@ -78,7 +78,7 @@ impl Shared {
         );
     }
 
-    /// For what neither depends on the time nor lets any job start.
+    /// Only locks. For work that neither depends on the time nor lets any job start.
     #[inline]
     pub(super) fn with<R>(&self, work: impl FnOnce(&mut Scheduler) -> R) -> R {
         self.scheduler.with(work)
@@ -109,6 +109,7 @@ impl Shared {
         output
     }
 
+    /// Carries out the rarer effects of a change, after the lock has been released.
     fn announce(&self, first: Option<Waker>, mut more: MoreEffects) {
         let (old, new) = more.old_and_new_limit.unwrap_or_default();
         if old != new {

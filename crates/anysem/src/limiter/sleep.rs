@@ -11,8 +11,8 @@ use crate::{AnySleep, AnyTimer, Timer};
 pub(super) struct Sleep(Option<(AnySleep, Nanos)>);
 
 impl Sleep {
-    /// Sees to it that it ends by `until`. One that ends sooner is left as it is: setting a timer is
-    /// dear, and most jobs have ended by then.
+    /// Makes the sleep end at `until` or earlier, so the caller must check the time when it does.
+    /// An earlier one is kept because setting a timer is costly, and most jobs have ended by then.
     #[inline]
     pub(super) fn end_by(&mut self, until: Nanos, now: Nanos, timer: &AnyTimer) {
         let will_do = |(_, end): &(_, Nanos)| now < *end && *end <= until;

@@ -15,7 +15,7 @@ use crate::limiter::limits::Limits;
 use crate::rate::time::Nanos;
 
 /// How a job counts in its bounds.
-pub(crate) struct Claim<'a> {
+pub(crate) struct Footprint<'a> {
     pub(crate) demand: &'a Demand,
     pub(crate) is_queued: bool,
     pub(crate) is_offered: bool,
@@ -29,7 +29,7 @@ pub(crate) struct Bounds {
     offered: usize,
     /// Jobs that wait to start, those with an offer included.
     queued: usize,
-    /// At least the weight of each of them.
+    /// No job that waits is heavier than this.
     heaviest: usize,
     pub(crate) paused_until: Nanos,
     pub(crate) quotas: Quotas,
@@ -143,7 +143,7 @@ impl Bounds {
     }
 
     /// Counts the tokens of all its jobs anew, after a quota has been added.
-    pub(crate) fn recount<'a>(&mut self, jobs: impl Iterator<Item = Claim<'a>>) {
+    pub(crate) fn recount<'a>(&mut self, jobs: impl Iterator<Item = Footprint<'a>>) {
         self.quotas.clear_counts();
         for job in jobs {
             let charges = &job.demand.charges;

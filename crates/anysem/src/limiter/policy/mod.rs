@@ -17,7 +17,7 @@ mod period;
 mod quotas;
 mod server_count;
 
-pub(super) use bounds::{Bounds, Claim};
+pub(super) use bounds::{Bounds, Footprint};
 pub(super) use ending::{Ending, Start};
 pub(super) use lack::Lack;
 pub(super) use line::{Line, Turn};

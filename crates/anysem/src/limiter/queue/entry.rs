@@ -8,14 +8,14 @@ use crate::limiter::demand::Demand;
 use crate::limiter::error::Error;
 use crate::limiter::feedback::Report;
 use crate::limiter::generation::Generation;
-use crate::limiter::policy::{Claim, Marks, Start};
+use crate::limiter::policy::{Footprint, Marks, Start};
 use crate::rate::time::{NEVER, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum State {
-    /// Between two of the others. It holds nothing, and waits for nothing.
+    /// Between two other states, within one change. It holds nothing, and waits for nothing.
     Loose,
-    /// In its place.
+    /// In its lane, waiting for an offer.
     Queued,
     /// Woken to start. Until it does, its slots and tokens are offered to nobody else.
     Offered,
@@ -23,7 +23,7 @@ pub(crate) enum State {
     Passed,
     Running,
     BackingOff,
-    /// It has yet to be told.
+    /// It learns of the refusal at its next poll.
     Refused(Error),
 }
 
@@ -60,10 +60,11 @@ pub(crate) struct Entry {
     pub(super) demand: Demand,
     pub(super) key: Id,
     pub(super) flow: Id,
-    /// Its index in the flow, while the job waits.
+    /// The index of its lane in the flow, while it waits.
     pub(super) lane: usize,
     pub(super) state: State,
     pub(super) origin: Origin,
+    /// One pair for each kind of list in `list.rs`.
     pub(super) links: [Links; 3],
     /// Its place in the order of arrival.
     pub(super) number: u64,
@@ -139,8 +140,8 @@ impl Entry {
         matches!(self.state, State::Queued | State::Offered | State::Passed)
     }
 
-    pub(super) fn claim(&self) -> Claim<'_> {
-        Claim {
+    pub(super) fn footprint(&self) -> Footprint<'_> {
+        Footprint {
             demand: &self.demand,
             is_queued: self.waits() && !self.is_stand_in(),
             is_offered: self.state == State::Offered,

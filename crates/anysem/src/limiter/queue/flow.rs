@@ -38,7 +38,7 @@ impl Flow {
         }
     }
 
-    /// Its index. Makes it if there is none.
+    /// The index of the lane for such jobs, which is added if there is none.
     #[inline]
     pub(super) fn find_lane(&mut self, class: Class, is_evictable: bool) -> usize {
         let is_it = |lane: &Lane| lane.class == class && lane.is_evictable == is_evictable;

@@ -1,8 +1,8 @@
 //! The queue: each job's steps from one [`State`] to the next, and who is next.
 //!
 //! A step that may change a key's place in the index calls [`Queue::touch`], and every question
-//! calls [`Queue::settle`]. So the index is right whenever it is read, and several steps of one key
-//! cost one update of it.
+//! calls [`Queue::update_index`]. So the index is right whenever it is read, and several steps of
+//! one key cost one update of it.
 //!
 //! Each step counts the job in its key's [`Bounds`], and in the limiter's, which it is given.
 
@@ -21,7 +21,7 @@ use crate::limiter::demand::{Class, Demand, Key};
 use crate::limiter::error::Error;
 use crate::limiter::feedback::Report;
 use crate::limiter::limits::Limits;
-use crate::limiter::policy::{Bounds, Claim, Ending};
+use crate::limiter::policy::{Bounds, Ending, Footprint};
 use crate::rate::time::Nanos;
 
 /// The most keys, offers or wakes of one kind that a call attends to. Later calls do the rest.
@@ -78,6 +78,7 @@ impl Queue {
         }
     }
 
+    /// Notes that the key's place in the index may have changed.
     #[inline]
     fn touch(&mut self, key: Id) {
         if let Some(other) = self.touched.replace(key).filter(|other| *other != key) {
@@ -87,12 +88,13 @@ impl Queue {
 
     /// Brings the index up to date, and frees the last key if it no longer matters.
     #[inline]
-    pub(crate) fn settle(&mut self) {
+    pub(crate) fn update_index(&mut self) {
         if let Some(key) = self.touched.take() {
             self.relist(key);
         }
     }
 
+    /// Gives the key its right place in the index, and frees what it no longer needs.
     fn relist(&mut self, key: Id) {
         let Self {
             index,
@@ -128,7 +130,7 @@ impl Queue {
     }
 
     fn age_keys(&mut self, now: Nanos) {
-        self.settle();
+        self.update_index();
         for _ in 0..BATCH {
             let Some((_, job)) = self.index.due.first().filter(|it| it.0 <= now) else {
                 break;
@@ -177,7 +179,7 @@ impl Queue {
             .change(limits.map_or(default, |it| it), default, self.now)
         {
             let jobs = Vec::from_iter(self.jobs_in(key));
-            let claims = jobs.into_iter().map(|id| self.entries[id].claim());
+            let claims = jobs.into_iter().map(|id| self.entries[id].footprint());
             self.keys.states[key].bounds.recount(claims);
         }
         self.keys.states[key].bounds.may_have_impossible_jobs()
@@ -214,7 +216,7 @@ impl Queue {
         self.join_lane(id)
     }
 
-    /// A job that is passed returns to its place. Returns whether it leads its lane.
+    /// Puts a new or passed job in its lane, by order of arrival. Returns whether it leads its lane.
     #[inline]
     pub(crate) fn join_lane(&mut self, id: Id) -> bool {
         let job = &mut self.entries[id];
@@ -234,7 +236,7 @@ impl Queue {
         leads
     }
 
-    /// Makes a queued job an offer, and charges its key.
+    /// Offers a start to a queued job. Its key's share is charged now, so that other keys go next.
     #[inline]
     pub(crate) fn offer(&mut self, id: Id, measure: Measure, own: &mut Bounds) {
         let job = &mut self.entries[id];
@@ -298,7 +300,7 @@ impl Queue {
         }
     }
 
-    /// A loose job has yet to be told.
+    /// Marks a loose job as refused, until its next poll.
     pub(crate) fn refuse(&mut self, id: Id, refusal: Error) {
         self.entries[id].state = State::Refused(refusal);
     }
@@ -364,16 +366,19 @@ impl Queue {
     #[inline]
     pub(crate) fn finish(&mut self, id: Id, own: &mut Bounds, ending: &Ending<'_>) {
         let job = &mut self.entries[id];
-        let (id, demand, used) = (job.key, &job.demand, &ending.report.used);
-        let (key, flow) = (&mut self.keys.states[id], &mut self.keys.flows[job.flow]);
+        let (key_id, demand, used) = (job.key, &job.demand, &ending.report.used);
+        let (key, flow) = (
+            &mut self.keys.states[key_id],
+            &mut self.keys.flows[job.flow],
+        );
         self.shares
             .settle(&mut flow.account, &job.usage, demand, used, own.running());
         if let Some(awaited) = job.awaited.take().map(|it| self.awaited.remove(it)) {
             let ([marks, of_key], charges) = (&awaited.marks, &demand.charges);
             // A server's count is of the key's quota, if the key has one of that name.
-            let is_not_keys = |quota| key.bounds.quotas.rates().all(|it| it.0 != quota);
+            let key_lacks = |quota| key.bounds.quotas.rates().all(|it| it.0 != quota);
             own.quotas
-                .learn((charges, &job.start, marks), ending, is_not_keys);
+                .learn((charges, &job.start, marks), ending, key_lacks);
             key.bounds
                 .quotas
                 .learn((charges, &job.start, of_key), ending, |_| true);
@@ -385,8 +390,8 @@ impl Queue {
         self.keys.open_breakers -= usize::from(was_open);
         job.state = State::Loose;
         // A success without feedback only frees slots, which matters if the key held a job back.
-        if key.is_held || !ending.is_plain_success() || self.touched == Some(id) {
-            self.touch(id);
+        if key.is_held || !ending.is_plain_success() || self.touched == Some(key_id) {
+            self.touch(key_id);
         } else {
             self.index.rerank(flow, &self.entries, &self.shares);
         }
@@ -426,8 +431,8 @@ impl Queue {
     }
 
     /// For [`Bounds::recount`].
-    pub(crate) fn claims_on(&self, jobs: Vec<Id>) -> impl Iterator<Item = Claim<'_>> {
-        jobs.into_iter().map(|id| self.entries[id].claim())
+    pub(crate) fn claims_on(&self, jobs: Vec<Id>) -> impl Iterator<Item = Footprint<'_>> {
+        jobs.into_iter().map(|id| self.entries[id].footprint())
     }
 
     #[inline]
@@ -459,7 +464,7 @@ impl Queue {
     /// The job that goes next, but for those of some classes and those that their key holds back.
     #[inline]
     pub(crate) fn next(&mut self, left_out: &[Class]) -> Option<Id> {
-        self.settle();
+        self.update_index();
         let mut first = self.index.first_ready(left_out)?;
         for _ in 0..MAX_REFRESHES.min(self.index.competitors() - 1) {
             let flow = &mut self.keys.flows[self.entries[first].flow];
@@ -475,20 +480,20 @@ impl Queue {
     /// How many lanes have a job that their key lets start.
     #[inline]
     pub(crate) fn competitors(&mut self) -> usize {
-        self.settle();
+        self.update_index();
         self.index.competitors()
     }
 
     /// When the first key that only time holds back is let in, and its job.
     #[inline]
     pub(crate) fn first_due(&mut self) -> Option<(Nanos, Id)> {
-        self.settle();
+        self.update_index();
         self.index.due.first()
     }
 
     /// Whether the queued job `id` would have come before the one that has an offer.
     pub(crate) fn outranks(&mut self, id: Id, offered: Id) -> bool {
-        self.settle();
+        self.update_index();
         let entries = &self.entries;
         let (job, other) = (&entries[id], &entries[offered]);
         if job.flow == other.flow {
@@ -504,7 +509,7 @@ impl Queue {
 
     /// The job to evict first: of all, or of the key of `among`.
     pub(crate) fn least_important(&mut self, among: Option<Id>) -> Option<Id> {
-        self.settle();
+        self.update_index();
         let victim = match among {
             Some(id) => least_important(&self.keys, self.entries[id].key, &self.entries),
             None => self.index.victims.first(),

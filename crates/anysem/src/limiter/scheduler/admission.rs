@@ -171,6 +171,7 @@ impl Scheduler {
             .max(of_key.paused_until)
     }
 
+    /// Puts a loose job at the back of the queue, or in the place of its stand-in.
     #[inline]
     fn enqueue(&mut self, id: Id, stand_in: Option<Id>) {
         if let Some(stand_in) = stand_in {
@@ -181,10 +182,13 @@ impl Scheduler {
         }
     }
 
-    /// The job has no waker here, so that an offer does not wake it for this very poll.
+    /// The end of every poll of a job in the queue: it claims an offer, or is refused, or waits.
+    ///
+    /// Its waker is stored only at the end, so that an offer does not wake it for this very poll.
     #[inline]
     fn start_or_wait(&mut self, id: Id, is_new: bool, poller: Poller<'_>) -> Progress {
-        // Chosen before any offer that the newcomer brings about.
+        // If the queue is too long, somebody is refused, but only once it is clear that this job
+        // cannot start. Who that is must not depend on the offers that are made in between.
         let mut victim = if is_new { self.victim(id) } else { None };
         loop {
             match self.queue[id].state() {

@@ -12,7 +12,8 @@ use crate::limiter::stats::Outcome;
 use crate::rate::time::duration;
 
 impl Scheduler {
-    /// The job has taken its slots and tokens.
+    /// The job has taken its slots and tokens. Notes how things stand, for the policies to compare
+    /// with when the attempt ends.
     #[inline]
     pub(super) fn begin_attempt(&mut self, id: Id) -> Progress {
         let now = self.clock.now();
@@ -60,6 +61,7 @@ impl Scheduler {
         }
     }
 
+    /// Reports a breaker that has opened or closed, and refuses the key's waiting jobs if it must.
     fn follow_breaker(&mut self, id: Id, open_before: usize) {
         if self.queue.open_breakers() != open_before {
             self.effects.more().breaker_became_open =

@@ -67,9 +67,10 @@ impl Clock {
 /// hold up the queue.
 #[derive(Default)]
 pub(super) struct Lateness {
-    /// It covers the poll that makes offers, and the polls that claim them.
+    /// How late a poll may be without blame. It covers the poll that makes offers, and those that
+    /// claim them.
     tolerance: Nanos,
-    /// The latest poll of this stretch of time, and of the two before it.
+    /// The longest delay of a poll in this stretch of a second or more, and in the two before it.
     longest: [Nanos; 3],
     stretch_began_at: Nanos,
 }

@@ -68,6 +68,9 @@ impl Scheduler {
         }
     }
 
+    /// `overdue_since` is when the last dispatch expected a start, if that moment has passed.
+    ///
+    /// A job that waits for tokens may be passed by other classes, so its own is then `left_out`.
     fn offer_in_turn(&mut self, overdue_since: Option<Nanos>, now: Nanos) {
         let (mut line, mut left_out) = (Line::default(), Vec::<Class>::new());
         let mut offers = 0;
@@ -111,6 +114,7 @@ impl Scheduler {
         }
     }
 
+    /// Keeps slots and tokens for the job, and wakes it to claim them.
     #[inline]
     fn offer(&mut self, id: Id, overdue_since: Option<Nanos>) {
         let (now, job) = (self.clock.now(), &mut self.queue[id]);
@@ -189,8 +193,8 @@ impl Scheduler {
         self.queue.set_turn(id, false);
     }
 
-    /// Withdraws the offers that stand between a job that has just come to lead its lane and its
-    /// start, if it outranks them. Otherwise a caller's next call would always come just too late for the
+    /// A job has just come to lead its lane. If offers to jobs that it outranks keep it from starting,
+    /// those are withdrawn. Otherwise a caller's next call would always come just too late for the
     /// slot that its last one freed.
     pub(super) fn take_over_offers(&mut self, id: Id) {
         let mut next = self.queue.offer_before(None);

@@ -54,7 +54,8 @@ impl Scheduler {
         (!failure.deadlines.have_passed(starts_at)).then_some(delay)
     }
 
-    /// Takes one of the job's retries and one of its key's budget, as far as they are due.
+    /// Whether the job may retry. That costs one of its retries and one from its key's budget, but
+    /// is free while a breaker holds the key's jobs.
     fn pay_for_retry(&mut self, id: Id, failure: &Failure<'_>) -> bool {
         let (now, job, of_key) = (self.clock.now(), &self.queue[id], self.queue.key_bounds(id));
         if of_key.circuit().is_some_and(|it| it.holds(&job.start, now)) {

@@ -40,7 +40,7 @@ impl Scheduler {
     }
 
     pub(crate) fn stats(&mut self, names: &Limits) -> Stats {
-        self.queue.settle();
+        self.queue.update_index();
         let (now, oldest) = (self.clock.now(), self.queue.waiting().next());
         Stats {
             limit: self.limit(),

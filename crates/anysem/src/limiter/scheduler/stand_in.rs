@@ -10,7 +10,7 @@ use super::state::Scheduler;
 use crate::limiter::queue::{BATCH, Id, Origin, State};
 
 impl Scheduler {
-    /// For the job that is next.
+    /// Whether the job that is about to get an offer should leave a stand-in behind.
     #[inline]
     pub(super) fn needs_stand_in(&mut self, id: Id) -> bool {
         let job = &self.queue[id];

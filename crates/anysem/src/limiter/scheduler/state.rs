@@ -36,7 +36,7 @@ pub(crate) struct Effects {
 #[derive(Default)]
 pub(crate) struct MoreEffects {
     pub(crate) to_wake: Vec<Waker>,
-    /// Dropping a waker may drop a task, and with it another job.
+    /// Not dropped under the lock, because it may drop a task, and with it another job.
     pub(super) to_drop: Option<Waker>,
     pub(crate) old_and_new_limit: Option<(usize, usize)>,
     pub(crate) became_idle: bool,
@@ -61,7 +61,7 @@ impl Effects {
 #[derive(Default)]
 pub(super) struct Stall {
     pub(super) lacks_slots: bool,
-    /// What each job lacked that was next, and waits for tokens.
+    /// For each job that could have been next but waits for tokens, what it lacks.
     pub(super) lacks_tokens: Vec<Lack>,
     /// When a job can next start by the passing of time alone, and which.
     pub(super) due: Option<(Nanos, Id)>,
@@ -78,7 +78,7 @@ impl Stall {
 /// See `watch.rs`.
 #[derive(Default)]
 pub(super) struct Watch {
-    /// With the time by which it will poll.
+    /// The job that will notice if the queue stops, and the time by which it will poll.
     pub(super) watcher: Option<(Id, Nanos)>,
     /// No job that waits sleeps beyond this.
     pub(super) latest_check: Nanos,
@@ -88,9 +88,9 @@ pub(super) struct Watch {
 
 pub(crate) struct Scheduler {
     pub(super) clock: Clock,
-    /// Some policy has needed the time even when no job waits.
+    /// Every change must read the clock, even if no job waits. It never goes back to false.
     pub(super) is_timed: bool,
-    /// Keys, or a policy, must hear how each attempt went.
+    /// No job may start bare, because keys or a policy must hear how each attempt went.
     pub(super) keeps_records: bool,
     /// Some job has had a key.
     pub(super) has_keys: bool,
@@ -99,7 +99,7 @@ pub(crate) struct Scheduler {
     pub(super) bounds: Bounds,
     pub(super) is_paused: bool,
     pub(super) timed_pause_ends_at: Nanos,
-    /// The default one if none is set, for what it says about a server's waits.
+    /// The default policy if none is set, since `throttled` needs its cap and jitter either way.
     pub(super) retry: Retry,
     pub(super) generations: Generations,
     pub(super) stall: Stall,
@@ -165,6 +165,7 @@ impl Scheduler {
         self.clock.fresh().unwrap_or_else(|| self.advance())
     }
 
+    /// Reads the clock, and accounts for the time since the last reading.
     fn advance(&mut self) -> Nanos {
         let (before, now) = (self.clock.now(), self.clock.read());
         if self.stall.lacks_slots || !self.stall.lacks_tokens.is_empty() {
@@ -175,6 +176,7 @@ impl Scheduler {
         now
     }
 
+    /// Tells the bottleneck what the queue has waited for during `time`.
     #[inline]
     fn record_stall(&mut self, time: Nanos) {
         if self.bounds.quotas.is_empty() {
@@ -202,6 +204,7 @@ impl Scheduler {
         (self.queue[id].demand(), [&self.bounds, of_key])
     }
 
+    /// Has the job woken after the unlock, unless it is being polled or has been woken already.
     #[inline]
     pub(super) fn wake(&mut self, id: Id) {
         let job = &mut self.queue[id];

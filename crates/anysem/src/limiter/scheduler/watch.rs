@@ -24,7 +24,7 @@ const ROLL_CALL_WAKES_PER_SECOND: Nanos = 1000;
 const WATCHER_SEARCH: usize = 8;
 
 impl Watch {
-    /// The job has been polled, or is no longer queued.
+    /// The job stops being the watcher, because it has been polled or is no longer queued.
     #[inline]
     pub(super) fn relieve(&mut self, id: Id) {
         self.watcher.take_if(|watcher| watcher.0 == id);
@@ -32,6 +32,8 @@ impl Watch {
 }
 
 impl Scheduler {
+    /// Sets up the three lines of defence after a dispatch.
+    ///
     /// `poller` is the job whose poll is under way, which can be asked without a wake.
     #[inline]
     pub(super) fn keep_watch(&mut self, poller: Option<Id>) {
@@ -63,6 +65,7 @@ impl Scheduler {
         }
     }
 
+    /// A job *dozes* once nothing has been offered for an interval: it sleeps until a start is overdue.
     #[inline]
     fn plan_check(&mut self, id: Id, interval: Nanos, overdue_at: Nanos) {
         let (now, job) = (self.clock.now(), &mut self.queue[id]);
@@ -72,7 +75,7 @@ impl Scheduler {
         self.watch.latest_check = self.watch.latest_check.max(job.check_at);
     }
 
-    /// A second's slack spares most changes of watcher a wake.
+    /// Whether the watcher will poll in time. A second's slack saves most wakes of a new one.
     #[inline]
     fn is_watched(&self, overdue_at: Nanos) -> bool {
         self.watch.watcher.is_some_and(|(id, check_at)| {
