@@ -133,7 +133,11 @@ impl<F: Future> Future for Enqueued<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let mut this = self.project();
         ready!(this.turn.poll_wait(cx));
-        let job = (this.job.as_mut().as_pin_mut()).expect("`Enqueued` polled after it finished");
+        let job = this
+            .job
+            .as_mut()
+            .as_pin_mut()
+            .expect("`Enqueued` polled after it finished");
         let output = ready!(job.poll(cx));
         this.job.set(None);
         *this.turn = Turn::Finished;

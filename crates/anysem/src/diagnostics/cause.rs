@@ -52,10 +52,17 @@ pub(super) fn find(snapshot: &Snapshot, min_age: Duration) -> Vec<Cause<'_>> {
         is_deadlocked[edge.holder.queue] = true;
     }
     let waits = Waits::new(snapshot.queues.iter().flat_map(|queue| &queue.waiters));
-    let others = (snapshot.queues.iter().zip(is_deadlocked))
+    let others = snapshot
+        .queues
+        .iter()
+        .zip(is_deadlocked)
         .filter(|(_, is_deadlocked)| !is_deadlocked)
         .filter_map(|(queue, _)| cause_of(queue, &waits, min_age));
-    let mut causes: Vec<_> = (deadlocks.into_iter().map(Cause::Deadlock).chain(others)).collect();
+    let mut causes: Vec<_> = deadlocks
+        .into_iter()
+        .map(Cause::Deadlock)
+        .chain(others)
+        .collect();
     causes.sort_by_key(Cause::rank);
     causes
 }
@@ -80,7 +87,10 @@ fn cause_of<'a>(queue: &'a Queue, waits: &Waits<'a>, min_age: Duration) -> Optio
     if is_limiter && queue.in_use().saturating_add(head.weight) <= queue.total() {
         // Its key's limit may be what a job and the job inside it compete for.
         let nested = |holder: &&Entry| waits.of(holder).is_some_and(|it| it.queue == head.queue);
-        return (old_holders.find(nested).map(held_long)).or(old_waiter.map(Cause::Throttled));
+        return old_holders
+            .find(nested)
+            .map(held_long)
+            .or(old_waiter.map(Cause::Throttled));
     }
     if head.weight > queue.total() {
         return match queue.total() {

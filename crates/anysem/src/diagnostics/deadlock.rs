@@ -51,10 +51,15 @@ pub(super) fn find(snapshot: &Snapshot, min_age: Duration) -> Vec<Vec<Edge<'_>>>
 fn stuck_holders(queues: &[Queue], min_age: Duration) -> Vec<Vec<Edge<'_>>> {
     let mut stuck: Vec<&[Entry]> = queues.iter().map(servable_waiters).collect();
     loop {
-        let old = (stuck.iter().copied().flatten()).filter(|waiter| waiter.age >= min_age);
+        let old = stuck
+            .iter()
+            .copied()
+            .flatten()
+            .filter(|waiter| waiter.age >= min_age);
         let waits = Waits::new(old);
         let edge = |holder| waits.of(holder).map(|wait| Edge { holder, wait });
-        let edges: Vec<Vec<_>> = (queues.iter())
+        let edges: Vec<Vec<_>> = queues
+            .iter()
             .map(|queue| queue.holders.iter().filter_map(edge).collect())
             .collect();
 

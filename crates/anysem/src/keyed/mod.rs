@@ -203,7 +203,11 @@ impl<K> Clone for KeyedPool<K> {
 
 impl<K> fmt::Debug for KeyedPool<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let full: Vec<_> = (self.table.pools().filter(|pool| pool.queued() > 0)).collect();
+        let full: Vec<_> = self
+            .table
+            .pools()
+            .filter(|pool| pool.queued() > 0)
+            .collect();
         let mut keyed = f.debug_struct("KeyedPool");
         keyed.field("limit_per_key", &self.table.limit_per_key);
         keyed.field("active_keys", &self.active_keys());
@@ -244,7 +248,8 @@ struct KeyGuard<K> {
 impl<K> JobGuard for KeyedSlot<K> {
     #[inline(always)]
     fn run_job<R>(&self, waker: &Waker, poll: impl FnOnce() -> R) -> R {
-        (self.overall_slot).run_job(waker, || self.key_slot.run_job(waker, poll))
+        self.overall_slot
+            .run_job(waker, || self.key_slot.run_job(waker, poll))
     }
 }
 

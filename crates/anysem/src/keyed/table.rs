@@ -60,9 +60,11 @@ impl<K> KeyTable<K> {
     /// The pool of each key.
     pub(super) fn pools(&self) -> impl Iterator<Item = Arc<Pool>> {
         // Upgraded outside the lock, which dropping the last reference to a key takes.
-        let keys: Vec<_> =
-            (self.entries).with(|entries| entries.by_address.values().cloned().collect());
-        (keys.into_iter()).filter_map(|key| Some(Arc::clone(&key.upgrade()?.pool)))
+        let keys: Vec<_> = self
+            .entries
+            .with(|entries| entries.by_address.values().cloned().collect());
+        keys.into_iter()
+            .filter_map(|key| Some(Arc::clone(&key.upgrade()?.pool)))
     }
 
     pub(super) fn len(&self) -> usize {

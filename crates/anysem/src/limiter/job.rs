@@ -111,7 +111,9 @@ impl Job {
             self.shared.quota_names.reject(name);
         }
         let (resource, demand) = (&self.shared.resource, &options.demand);
-        let waker = (self.trace).waiting(resource, demand.weight, demand.priority, cx.waker());
+        let waker = self
+            .trace
+            .waiting(resource, demand.weight, demand.priority, cx.waker());
         let (mut now, mut check_at, mut refusal) = (0, NEVER, None);
         self.shared.update(|scheduler| {
             if let Stage::New = self.stage {

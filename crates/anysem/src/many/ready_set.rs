@@ -138,8 +138,10 @@ impl ReadySet {
 
     /// Takes a job out of a round that has just begun: that with the lowest index from `from` on.
     pub(super) fn take_first_from(&mut self, from: usize) -> Option<usize> {
-        let candidates =
-            (self.round.iter_mut()).filter_map(|ready| Some((ready.first_from(from)?, ready)));
+        let candidates = self
+            .round
+            .iter_mut()
+            .filter_map(|ready| Some((ready.first_from(from)?, ready)));
         let (index, ready) = candidates.min_by_key(|(index, _)| *index)?;
         ready.bits &= !(1 << (index % JOBS_PER_WORD));
         Some(index)

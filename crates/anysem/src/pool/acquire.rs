@@ -103,7 +103,7 @@ impl<'a> Future for Start<'a> {
         let pool = *registration.pool();
         loop {
             let priority = if let Some(permit) = permit.as_mut().as_pin_mut() {
-                let waker = (registration.trace).waiting(&pool.resource, 1, 0, cx.waker());
+                let waker = registration.trace.waiting(&pool.resource, 1, 0, cx.waker());
                 let grant = ready!(permit.poll(&mut Context::from_waker(&waker)));
                 if registration.start_with(grant) {
                     break;

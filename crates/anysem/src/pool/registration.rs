@@ -40,7 +40,8 @@ impl<P: Deref<Target = Pool>> Registration<P> {
     pub(crate) fn unfinished(pool: P) -> Self {
         let mut stage = Stage::Unregistered;
         // Nothing follows from this change, so it can skip `Pool::update`.
-        (pool.state).with(|state| state.change_stage(&mut stage, Stage::Unfinished));
+        pool.state
+            .with(|state| state.change_stage(&mut stage, Stage::Unfinished));
         Self {
             pool,
             stage,
@@ -59,7 +60,8 @@ impl<P: Deref<Target = Pool>> Registration<P> {
     }
 
     pub(super) fn join_queue(&mut self) {
-        (self.pool).update(|state| state.change_stage(&mut self.stage, Stage::Queued));
+        self.pool
+            .update(|state| state.change_stage(&mut self.stage, Stage::Queued));
     }
 
     /// Starts running if a slot is free and nobody is queued.
@@ -113,7 +115,8 @@ impl<P: Deref<Target = Pool>> Drop for Registration<P> {
     #[inline]
     fn drop(&mut self) {
         if self.stage != Stage::Unregistered {
-            (self.pool).update(|state| state.change_stage(&mut self.stage, Stage::Unregistered));
+            self.pool
+                .update(|state| state.change_stage(&mut self.stage, Stage::Unregistered));
         }
     }
 }

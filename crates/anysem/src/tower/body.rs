@@ -137,7 +137,9 @@ impl Drop for Reply {
     fn drop(&mut self) {
         let mut slots = self.slots.take();
         if let (Some(slots), Some((give, extensions))) = (&mut slots, &self.at_end) {
-            (slots.job).add_feedback(|feedback| give(extensions, self.trailers.as_ref(), feedback));
+            slots
+                .job
+                .add_feedback(|feedback| give(extensions, self.trailers.as_ref(), feedback));
         }
         if let Some(keeper) = &self.keeper {
             keeper.with(|kept| *kept = slots);
@@ -213,7 +215,10 @@ impl<B: Body> Body for ResponseBody<B> {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let inner = (self.inner.as_ref()).map_or(SizeHint::with_exact(0), B::size_hint);
+        let inner = self
+            .inner
+            .as_ref()
+            .map_or(SizeHint::with_exact(0), B::size_hint);
         let rest = self.rest.as_ref().map_or(0, Bytes::len) as u64;
         let mut hint = SizeHint::new();
         hint.set_lower(inner.lower().saturating_add(rest));

@@ -327,7 +327,10 @@ impl Settings {
         if self.has_rate_limit_headers {
             add_rate_limit_headers(response.headers_mut(), &job.standing(false));
         }
-        let at_end = (self.at_end.take()).map(|give| (give, response.extensions().clone()));
+        let at_end = self
+            .at_end
+            .take()
+            .map(|give| (give, response.extensions().clone()));
         let reply = Reply::new(job, Verdict::of_head(&response), at_end);
         response.map(|body| ResponseBody::new(body, reply))
     }

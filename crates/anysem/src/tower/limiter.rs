@@ -281,7 +281,8 @@ where
         let this = self.project();
         let outcome = ready!(this.job.poll(cx, this.attempt)).map_err(Error::for_job)?;
         if let Some(give) = this.feedback {
-            (this.job).give_feedback(&outcome, |outcome, it| Fb::call(give, outcome, it));
+            this.job
+                .give_feedback(&outcome, |outcome, it| Fb::call(give, outcome, it));
         }
         this.job.end(&outcome);
         Poll::Ready(outcome)

@@ -110,9 +110,10 @@ impl Period {
 
     #[inline]
     pub(super) fn spend(&mut self, cost: u32, now: Nanos) {
-        match self.is_retired {
-            true => self.rules.remember(cost, now),
-            false => self.rules.spend(cost, now),
+        if self.is_retired {
+            self.rules.remember(cost, now);
+        } else {
+            self.rules.spend(cost, now);
         }
         self.spent = self.spent.wrapping_add(cost);
         if let Some(count) = &mut self.server_count {

@@ -58,7 +58,8 @@ impl Quotas {
         charges: &Charges,
         now: Nanos,
     ) -> impl Iterator<Item = Allowance> {
-        (self.charged(charges)).map(move |(it, cost)| it.allowance(it.queued, cost, now))
+        self.charged(charges)
+            .map(move |(it, cost)| it.allowance(it.queued, cost, now))
     }
 
     /// Puts `rates` in force, each with the best history that there is of its quota. Returns whether

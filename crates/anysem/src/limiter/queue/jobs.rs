@@ -236,7 +236,7 @@ impl Queue {
         leads
     }
 
-    /// Offers a start to a queued job. Its key's share is charged now, so that other keys go next.
+    /// Makes a queued job an offer, and charges its key.
     #[inline]
     pub(crate) fn offer(&mut self, id: Id, measure: Measure, own: &mut Bounds) {
         let job = &mut self.entries[id];

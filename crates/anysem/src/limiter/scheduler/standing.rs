@@ -49,8 +49,9 @@ impl Scheduler {
         let is_down = is_paused || of_key.is_breaker_open();
 
         let resumes_at = own.paused_until.max(now);
-        let due =
-            (own.due_behind_queue(demand, now)).max(of_key.due_behind_queue(demand, resumes_at));
+        let due = own
+            .due_behind_queue(demand, now)
+            .max(of_key.due_behind_queue(demand, resumes_at));
 
         let quotas = [Some(of_key), Some(own).filter(|_| !self.has_keys)];
         let left = quotas

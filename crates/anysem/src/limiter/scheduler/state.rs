@@ -36,7 +36,7 @@ pub(crate) struct Effects {
 #[derive(Default)]
 pub(crate) struct MoreEffects {
     pub(crate) to_wake: Vec<Waker>,
-    /// Not dropped under the lock, because it may drop a task, and with it another job.
+    /// Dropping a waker may drop a task, and with it another job.
     pub(super) to_drop: Option<Waker>,
     pub(crate) old_and_new_limit: Option<(usize, usize)>,
     pub(crate) became_idle: bool,

@@ -111,8 +111,10 @@ impl RevocableAcquire {
 impl Drop for RevocableAcquire {
     /// The wait and the watchdog both refer back to the state that holds them.
     fn drop(&mut self) {
-        let _watchdog =
-            (self.0.0).with(|state| (state.watchdog_task.take(), state.watchdog.take()));
+        let _watchdog = self
+            .0
+            .0
+            .with(|state| (state.watchdog_task.take(), state.watchdog.take()));
         self.leave_queue();
     }
 }
