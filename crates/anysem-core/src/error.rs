@@ -49,6 +49,7 @@ impl Error for AcquireError {}
 /// ```
 // Exhaustive on purpose: programs written for tokio match on these two.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum TryAcquireError {
     /// The semaphore is [closed](crate::Semaphore::close).
     Closed,
@@ -85,6 +86,7 @@ impl Error for TryAcquireError {}
 /// ```
 #[cfg(feature = "std")]
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum AcquireTimeoutError {
     /// The semaphore is [closed](crate::Semaphore::close).
     Closed,
@@ -118,6 +120,7 @@ impl Error for AcquireTimeoutError {}
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct TryLockError {
     is_mutex: bool,
 }
@@ -138,3 +141,10 @@ impl fmt::Display for TryLockError {
 }
 
 impl Error for TryLockError {}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for AcquireError {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "AcquireError");
+    }
+}

@@ -371,6 +371,16 @@ macro_rules! guard_traits {
             }
         }
 
+        #[cfg(feature = "defmt")]
+        impl<$($parameter: ?Sized),+> defmt::Format for $guard
+        where
+            $value: defmt::Format,
+        {
+            fn format(&self, f: defmt::Formatter<'_>) {
+                defmt::write!(f, "{}", &**self);
+            }
+        }
+
         impl<$($parameter: ?Sized),+> core::fmt::Display for $guard
         where
             $value: core::fmt::Display,

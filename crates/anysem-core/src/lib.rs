@@ -24,6 +24,7 @@
 //! | `std` (default) | The `blocking_*` calls; a thread that must wait parks. Implies `alloc`. |
 //! | `alloc` | The `*_owned` calls, `PollSemaphore` and `AnyTimer`, on targets that have `Arc`. |
 //! | `tracing` | An event for each [`timeout`] that runs out. Implies `alloc`. |
+//! | `defmt` | `defmt::Format` for the errors, and for the state of what needs no allocator. |
 //! | `critical-section` | Every lock is a [critical section](https://docs.rs/critical-section), whatever else is on, so that interrupts may call in. The program must link an implementation. |
 //! | `interrupt-safe` | The same, but leaves `portable-atomic` for your HAL to set up. |
 //! | `portable-atomic` | Chips without compare-and-swap. Use it with `critical-section`, unless your HAL sets `portable-atomic` up. |

@@ -526,3 +526,16 @@ impl fmt::Debug for Semaphore {
         semaphore.field("closed", &self.is_closed()).finish()
     }
 }
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Semaphore {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(
+            f,
+            "Semaphore {{ permits: {=usize}, queued: {=usize}, closed: {=bool} }}",
+            self.available_permits(),
+            self.queued(),
+            self.is_closed()
+        );
+    }
+}

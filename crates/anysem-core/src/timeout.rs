@@ -136,3 +136,10 @@ impl From<TimedOut> for std::io::Error {
         Self::new(std::io::ErrorKind::TimedOut, error)
     }
 }
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for TimedOut {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "TimedOut");
+    }
+}

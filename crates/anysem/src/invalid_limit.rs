@@ -21,6 +21,7 @@ use core::fmt;
 /// assert_eq!(plan(4, 100, 0).unwrap_err().to_string(), "a rate's period must not be zero");
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct InvalidLimit(pub(crate) &'static str);
 
 cfg_arc! {

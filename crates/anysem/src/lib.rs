@@ -49,6 +49,7 @@
 //! | `tower` | Layers that put a service's requests under a [`Limiter`] or a [`Pool`]. Implies `std`. |
 //! | `http` | A layer for HTTP servers such as axum, which answers refusals with 429 or 503. Implies `tower`. |
 //! | `tracing` | Events for retries, timeouts and refusals. Implies `alloc`. |
+//! | `defmt` | `defmt::Format` for the errors, and for the state of what needs no allocator. |
 //! | `critical-section` | Every lock is a [critical section](https://docs.rs/critical-section), whatever else is on, so that interrupts may call in. The program must link an implementation. |
 //! | `interrupt-safe` | The same, but leaves `portable-atomic` for your HAL to set up. |
 //! | `portable-atomic` | Chips without compare-and-swap. Use it with `critical-section`, unless your HAL sets `portable-atomic` up. |

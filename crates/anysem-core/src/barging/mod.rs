@@ -313,3 +313,16 @@ impl fmt::Debug for BargingSemaphore {
             .finish()
     }
 }
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for BargingSemaphore {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(
+            f,
+            "BargingSemaphore {{ permits: {=usize}, queued: {=usize}, closed: {=bool} }}",
+            self.available_permits(),
+            self.queued(),
+            self.is_closed()
+        );
+    }
+}

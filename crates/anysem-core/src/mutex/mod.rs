@@ -196,6 +196,22 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
     }
 }
 
+#[cfg(feature = "defmt")]
+impl<T: ?Sized + defmt::Format> defmt::Format for Mutex<T> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        let queued = self.engine.queued();
+        match self.try_lock() {
+            Ok(value) => defmt::write!(
+                f,
+                "Mutex {{ value: {}, queued: {=usize} }}",
+                &*value,
+                queued
+            ),
+            Err(_) => defmt::write!(f, "Mutex {{ value: <locked>, queued: {=usize} }}", queued),
+        }
+    }
+}
+
 /// The future of [`Mutex::lock`]. It joins the queue when first polled.
 ///
 /// # Example: let an urgent task go first

@@ -203,3 +203,19 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for RwLock<T> {
         lock.finish()
     }
 }
+
+#[cfg(feature = "defmt")]
+impl<T: ?Sized + defmt::Format> defmt::Format for RwLock<T> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        let queued = self.engine.queued();
+        match self.try_read() {
+            Ok(value) => defmt::write!(
+                f,
+                "RwLock {{ value: {}, queued: {=usize} }}",
+                &*value,
+                queued
+            ),
+            Err(_) => defmt::write!(f, "RwLock {{ value: <locked>, queued: {=usize} }}", queued),
+        }
+    }
+}

@@ -116,6 +116,7 @@ impl<T> Error for TrySendError<T> {}
 /// assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum TryRecvError {
     /// There is none now, but more may come.
     Empty,
@@ -142,3 +143,20 @@ impl fmt::Display for TryRecvError {
 }
 
 impl Error for TryRecvError {}
+
+#[cfg(feature = "defmt")]
+impl<T> defmt::Format for SendError<T> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "SendError(..)");
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl<T> defmt::Format for TrySendError<T> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        match self {
+            Self::Full(_) => defmt::write!(f, "Full(..)"),
+            Self::Closed(_) => defmt::write!(f, "Closed(..)"),
+        }
+    }
+}

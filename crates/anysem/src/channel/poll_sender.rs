@@ -259,3 +259,10 @@ impl<T> fmt::Display for PollSendError<T> {
 }
 
 impl<T> Error for PollSendError<T> {}
+
+#[cfg(feature = "defmt")]
+impl<T> defmt::Format for PollSendError<T> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "PollSendError(..)");
+    }
+}

@@ -152,3 +152,18 @@ impl<T, const N: usize> fmt::Debug for StaticChannel<T, N> {
         self.0.describe("StaticChannel", f)
     }
 }
+
+#[cfg(feature = "defmt")]
+impl<T, const N: usize> defmt::Format for StaticChannel<T, N> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(
+            f,
+            "StaticChannel {{ len: {=usize}, waiting_senders: {=usize}, \
+             waiting_receivers: {=usize}, closed: {=bool} }}",
+            self.len(),
+            self.0.room().queued(),
+            self.0.waiting_receivers(),
+            self.is_closed()
+        );
+    }
+}

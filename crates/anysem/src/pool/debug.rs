@@ -26,3 +26,18 @@ impl fmt::Debug for Pool {
         pool.finish()
     }
 }
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Pool {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        let state = self.state.with(|state| state.clone());
+        defmt::write!(
+            f,
+            "Pool {{ limit: {}, running: {}, queued: {}, paused: {=bool} }}",
+            state.limit,
+            state.running,
+            state.queued,
+            state.paused
+        );
+    }
+}

@@ -43,6 +43,7 @@ use crate::InvalidLimit;
 /// rate down: when a timer wakes a waiter late, the starts that fell due meanwhile, up to 100 ms'
 /// worth, may follow at once.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Rate {
     tokens: u32,
     /// The period, in two fields that take less room than a `Duration`.
@@ -234,6 +235,7 @@ impl fmt::Debug for Rate {
 /// );
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct TooCostly {
     cost: u32,
     limit: u64,

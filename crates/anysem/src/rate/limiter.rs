@@ -438,3 +438,16 @@ impl<T> fmt::Debug for RateLimiter<T> {
         fields.finish_non_exhaustive()
     }
 }
+
+#[cfg(feature = "defmt")]
+impl<T> defmt::Format for RateLimiter<T> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        let (rate, queued) = (self.rate(), self.queued());
+        defmt::write!(
+            f,
+            "RateLimiter {{ rate: {}, queued: {=usize} }}",
+            rate,
+            queued
+        );
+    }
+}
