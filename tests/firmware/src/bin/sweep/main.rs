@@ -3,6 +3,7 @@
 #![no_std]
 #![no_main]
 
+mod channel;
 mod party;
 mod preempt;
 
@@ -84,19 +85,36 @@ fn play(scene: Scene, calls: [Call; 2], cycles: u32) -> bool {
     too_late
 }
 
+/// Plays with the interrupt at each instruction in turn, and counts the plays in which it overlapped.
+fn sweep(play: impl Fn(u32) -> bool) -> usize {
+    let offsets = (0..).step_by(CYCLES_PER_INSTRUCTION as usize);
+    offsets.take_while(|&cycles| !play(cycles)).count()
+}
+
+fn pairs<T: Copy>(calls: &[T]) -> impl Iterator<Item = [T; 2]> {
+    let with_each = |&task| calls.iter().map(move |&interrupt| [task, interrupt]);
+    calls.iter().flat_map(with_each)
+}
+
 #[entry]
 fn main() -> ! {
-    let mut overlaps = 0;
+    let (mut on_semaphore, mut on_channel) = (0, 0);
     for scene in SCENES {
-        for task in CALLS {
-            for interrupt in CALLS {
-                let offsets = (0..).step_by(CYCLES_PER_INSTRUCTION as usize);
-                let overlapping = |&cycles: &u32| !play(scene, [task, interrupt], cycles);
-                overlaps += offsets.take_while(overlapping).count();
-            }
+        for calls in pairs(&CALLS) {
+            on_semaphore += sweep(|cycles| play(scene, calls, cycles));
         }
     }
-    print_row("Ways to be interrupted", &[overlaps]);
-    assert!(overlaps > 10_000, "too few to be a test");
+    for scene in channel::SCENES {
+        for calls in pairs(&channel::CALLS) {
+            on_channel += sweep(|cycles| channel::play(scene, calls, cycles));
+        }
+    }
+    for (name, overlaps) in [
+        ("Interruptions, Semaphore", on_semaphore),
+        ("Interruptions, StaticChannel", on_channel),
+    ] {
+        print_row(name, &[overlaps]);
+        assert!(overlaps > 10_000, "too few to be a test");
+    }
     exit()
 }
