@@ -7,6 +7,7 @@ use anysem_testkit::Clock;
 use parking_lot::Mutex;
 use tower_acc::{Aimd, Gradient2, Vegas};
 
+use crate::scenario::{Fault, Scenario, Waiting};
 use crate::server::{Refused, Server};
 
 pub(crate) const MAX_LIMIT: usize = 1000;
@@ -14,6 +15,7 @@ pub(crate) const MAX_LIMIT: usize = 1000;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Algorithm {
     Anysem,
+    Fixed(usize),
     Aimd,
     Vegas,
     Gradient2,
@@ -27,7 +29,7 @@ impl Algorithm {
     /// At its defaults, but for the range, which is ours. Vegas has no lower end to set.
     fn peer(self) -> Option<Peer> {
         Some(match self {
-            Self::Anysem => return None,
+            Self::Anysem | Self::Fixed(_) => return None,
             Self::Aimd => Box::new(Aimd::builder().min_limit(1).max_limit(MAX_LIMIT).build()),
             Self::Vegas => Box::new(Vegas::builder().max_limit(MAX_LIMIT).build()),
             Self::Gradient2 => Box::new(
@@ -53,12 +55,20 @@ impl Client {
         number: usize,
         clock: Clock,
         server: Arc<Server>,
+        scenario: &Scenario,
         algorithm: Algorithm,
     ) -> Self {
         let (builder, peer) = (Limiter::builder(clock.clone()), algorithm.peer());
-        let builder = match &peer {
-            Some(peer) => builder.limit(peer.max_concurrency()),
-            None => builder.adaptive_limit(1..=MAX_LIMIT),
+        let builder = match (&peer, algorithm) {
+            (Some(peer), _) => builder.limit(peer.max_concurrency()),
+            (None, Algorithm::Fixed(limit)) => builder.limit(limit),
+            (None, _) => builder.adaptive_limit(1..=MAX_LIMIT),
+        };
+        let builder = match (scenario.arrivals, scenario.fault) {
+            (Some((_, Waiting::NoQueue)), _) => builder.max_queue(0),
+            (Some((_, Waiting::ShortQueue)), _) => builder.max_queue(scenario.phases[0].workers),
+            (_, Some((_, Fault::Hang))) => builder.attempt_timeout(scenario.timeout),
+            _ => builder,
         };
         Self {
             number,
@@ -69,11 +79,11 @@ impl Client {
         }
     }
 
-    /// Makes one call. If that is refused, rests for a round trip, without a slot.
+    /// Makes one call. If that fails, rests for a round trip, without a slot.
     pub(crate) async fn call(&self) {
         let job = self.limiter.run(|_| self.attempt());
         let job = job.feedback(|outcome: &Result<(), Error<Refused>>, feedback| {
-            if outcome.is_err() {
+            if let Err(Error::Job(Refused)) = outcome {
                 feedback.overloaded();
             }
         });

@@ -65,6 +65,23 @@ pub(crate) enum Excess {
     Thrash(f64),
 }
 
+/// What befalls a share of the calls, whatever the load. They take no worker.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fault {
+    Hang,
+    Refuse,
+}
+
+/// Where a call waits that the limit holds back.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Waiting {
+    NoQueue,
+    /// As many calls may wait as the server has workers.
+    ShortQueue,
+    /// The queue has no bound, but callers hang up after about the scenario's `timeout`.
+    Deadlines,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Scenario {
     pub(crate) seed: u64,
@@ -76,6 +93,11 @@ pub(crate) struct Scenario {
     pub(crate) floods: Vec<Duration>,
     /// Until its flood, the first client makes a call now and then.
     pub(crate) trickles: bool,
+    /// In place of a flood, calls come at random, at this share of the server's capacity.
+    pub(crate) arrivals: Option<(f64, Waiting)>,
+    pub(crate) fault: Option<(f64, Fault)>,
+    /// For attempts if some hang, and for callers that have deadlines.
+    pub(crate) timeout: Duration,
 }
 
 impl Scenario {
@@ -155,6 +177,9 @@ impl Scenario {
             excess,
             floods,
             trickles: matches!(kind, Kind::Flood),
+            arrivals: None,
+            fault: None,
+            timeout: service_time.mul_f64(between(8.0, 30.0)),
         }
     }
 }

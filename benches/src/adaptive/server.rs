@@ -1,6 +1,7 @@
 //! A simulated server: workers behind a first-in, first-out queue.
 
 use std::f64::consts::TAU;
+use std::future::pending;
 use std::time::Duration;
 
 use anysem::{Pool, Timer};
@@ -8,19 +9,26 @@ use anysem_testkit::{Clock, ms};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use crate::scenario::{Excess, Phase, Scenario};
+use crate::scenario::{Excess, Fault, Phase, Scenario};
 
 const TIME_TO_REFUSE: Duration = ms(1);
 
 pub(crate) struct Refused;
 
-/// The calls that ended in a measured phase.
+/// The calls that ended in a measured phase, but for the first count.
 #[derive(Clone, Default)]
 pub(crate) struct Tally {
+    pub(crate) served_in_warm_up: u64,
     pub(crate) served_by_client: Vec<u64>,
     pub(crate) refused: u64,
     /// Of the served calls, added up, in round trips.
     pub(crate) latency: f64,
+}
+
+impl Tally {
+    pub(crate) fn served(&self) -> f64 {
+        self.served_by_client.iter().sum::<u64>() as f64
+    }
 }
 
 pub(crate) struct Server {
@@ -28,6 +36,7 @@ pub(crate) struct Server {
     workers: Pool,
     sigma: f64,
     excess: Excess,
+    fault: Option<(f64, Fault)>,
     state: Mutex<State>,
 }
 
@@ -45,6 +54,7 @@ impl Server {
             workers: Pool::new(phase.workers),
             sigma: scenario.sigma,
             excess: scenario.excess,
+            fault: scenario.fault,
             state: Mutex::new(State {
                 phase,
                 rng: Rng::with_seed(scenario.seed),
@@ -72,26 +82,28 @@ impl Server {
     pub(crate) async fn call(&self, client: usize) -> Result<(), Refused> {
         let arrived_at = self.clock.now();
         let is_full = self.workers.running() >= self.workers.limit();
-        if is_full && matches!(self.excess, Excess::Refuse) {
+        let strikes = |&(share, _): &(f64, Fault)| self.state.lock().rng.f64() < share;
+        let fault = self.fault.filter(strikes);
+        if let Some((_, Fault::Hang)) = fault {
+            return pending().await;
+        }
+        if fault.is_some() || (is_full && matches!(self.excess, Excess::Refuse)) {
             self.clock.sleep(TIME_TO_REFUSE).await;
-            self.count(|tally, _| tally.refused += 1);
+            let State { phase, tally, .. } = &mut *self.state.lock();
+            tally.refused += u64::from(phase.is_measured);
             return Err(Refused);
         }
         let work = async { self.clock.sleep(self.draw_service_time()).await };
         self.workers.run(work).await;
         let latency = self.clock.now() - arrived_at;
-        self.count(|tally, round_trip| {
-            tally.served_by_client[client] += 1;
-            tally.latency += latency.div_duration_f64(round_trip);
-        });
-        Ok(())
-    }
-
-    fn count(&self, add: impl FnOnce(&mut Tally, Duration)) {
         let State { phase, tally, .. } = &mut *self.state.lock();
         if phase.is_measured {
-            add(tally, phase.service_time);
+            tally.served_by_client[client] += 1;
+            tally.latency += latency.div_duration_f64(phase.service_time);
+        } else {
+            tally.served_in_warm_up += 1;
         }
+        Ok(())
     }
 
     fn draw_service_time(&self) -> Duration {

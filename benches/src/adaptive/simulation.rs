@@ -1,71 +1,40 @@
-//! One run, and the goal that it is judged by.
+//! One run.
 
-use std::fmt;
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anysem::{Spawn, Timer};
+use anysem::{Spawn, Timer, timeout};
 use anysem_testkit::Executor;
+use fastrand::Rng;
+use smol::Task;
 
 use crate::client::{Algorithm, Client, MAX_LIMIT};
-use crate::scenario::Scenario;
-use crate::server::Server;
+use crate::scenario::{Scenario, Waiting};
+use crate::server::{Server, Tally};
 
 /// Each client has this many tasks that call in a loop, so some always wait for a slot.
 const CALLERS: usize = MAX_LIMIT + 200;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Outcome {
-    /// Calls served, as a share of what the workers could have served.
-    pub(crate) capacity_used: f64,
-    /// The mean, as a multiple of the unloaded one.
-    pub(crate) latency: f64,
-    /// As a share of all calls.
-    pub(crate) refused: f64,
-    /// Of the served calls, the share of the client that had fewest.
-    pub(crate) least_share: f64,
-    pub(crate) clients: usize,
-}
-
-impl Outcome {
-    pub(crate) fn meets_goal(&self) -> bool {
-        let is_starved = self.least_share < 0.25 / self.clients as f64;
-        self.capacity_used >= 0.85
-            && self.latency <= if self.clients == 1 { 1.6 } else { 3.0 }
-            && self.refused <= 0.05
-            && !is_starved
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{:.0}%, {:.2}x",
-            100.0 * self.capacity_used,
-            self.latency
-        )?;
-        if self.refused > 0.0 {
-            write!(f, ", {:.1}% refused", 100.0 * self.refused)?;
-        }
-        if self.clients > 1 {
-            write!(f, ", least share {:.0}%", 100.0 * self.least_share)?;
-        }
-        Ok(())
-    }
-}
-
-pub(crate) fn simulate(scenario: &Scenario, algorithm: Algorithm) -> Outcome {
+pub(crate) fn simulate(scenario: &Scenario, algorithm: Algorithm) -> Tally {
     let executor = Executor::new();
     let clock = executor.clock();
     let server = Arc::new(Server::new(clock.clone(), scenario));
     let mut callers = Vec::new();
     for (number, &flood) in scenario.floods.iter().enumerate() {
-        let client = Arc::new(Client::new(
+        let client = Client::new(
             number,
             clock.clone(),
             Arc::clone(&server),
+            scenario,
             algorithm,
-        ));
+        );
+        let client = Arc::new(client);
+        if let Some((load, waiting)) = scenario.arrivals {
+            let arrivals = arrive(executor.clone(), client, scenario.clone(), load, waiting);
+            callers.push(executor.spawn(arrivals));
+            continue;
+        }
         for caller in 0..CALLERS {
             let (client, clock) = (Arc::clone(&client), clock.clone());
             let trickles = scenario.trickles && caller == 0;
@@ -83,26 +52,41 @@ pub(crate) fn simulate(scenario: &Scenario, algorithm: Algorithm) -> Outcome {
         }
     }
 
-    let mut capacity = 0.0;
     for &phase in &scenario.phases {
         server.enter(phase);
         executor.block_on(clock.sleep(phase.service_time.mul_f64(phase.round_trips)));
-        if phase.is_measured {
-            capacity += phase.workers as f64 * phase.round_trips;
-        }
     }
     let tally = server.tally();
     // A cancelled task is freed when the executor next comes to it.
     drop(callers);
     executor.run_until_stalled();
+    tally
+}
 
-    let served = tally.served_by_client.iter().sum::<u64>() as f64;
-    let least = tally.served_by_client.iter().min().copied().unwrap_or(0);
-    Outcome {
-        capacity_used: served / capacity,
-        latency: tally.latency / served,
-        refused: tally.refused as f64 / (served + tally.refused as f64),
-        least_share: least as f64 / served,
-        clients: scenario.floods.len(),
+/// Every algorithm meets the same arrivals.
+async fn arrive(
+    executor: Executor,
+    client: Arc<Client>,
+    scenario: Scenario,
+    load: f64,
+    waiting: Waiting,
+) {
+    let (clock, mut rng) = (executor.clock(), Rng::with_seed(!scenario.seed));
+    let server = scenario.phases[0];
+    let mean_gap = server.service_time.div_f64(load * server.workers as f64);
+    let mut calls = VecDeque::<Task<_>>::new();
+    loop {
+        clock.sleep(mean_gap.mul_f64(-(1.0 - rng.f64()).ln())).await;
+        let patience = match waiting {
+            Waiting::Deadlines => scenario.timeout.mul_f64(0.5 + rng.f64()),
+            Waiting::NoQueue | Waiting::ShortQueue => Duration::MAX,
+        };
+        let (client, clock) = (Arc::clone(&client), clock.clone());
+        calls.push_back(executor.spawn(async move {
+            let _ = timeout(clock, patience, client.call()).await;
+        }));
+        while calls.front().is_some_and(Task::is_finished) {
+            calls.pop_front();
+        }
     }
 }
