@@ -95,7 +95,8 @@ impl Builder {
 
     /// In place of a fixed [`limit`](Self::limit), finds one within `slots` that keeps the server
     /// busy without queueing inside it. It judges by attempts' latency, by timeouts, and by
-    /// [`Feedback::overloaded`](super::Feedback::overloaded).
+    /// [`Feedback::overloaded`](super::Feedback::overloaded). If the server is overloaded even at
+    /// the start of the range, it spaces the attempts out, by up to 5 s.
     ///
     /// A job is too heavy only if it weighs more than the end of the range. One that weighs more
     /// than the limit of the moment runs alone.

@@ -159,7 +159,7 @@ impl Feedback {
     }
 
     /// The server pushed back, so an [adaptive limit](super::Builder::adaptive_limit) should fall.
-    /// A timeout counts as this by default.
+    /// A timeout counts as this by default. A few that come whatever the load do not lower it.
     pub fn overloaded(&mut self) {
         self.report.load = Some(Load::Overloaded);
     }

@@ -213,7 +213,8 @@ fn an_hour_of_mild_overload_does_not_raise_it() {
     rig.flood(200);
     rig.workers.set_limit(8);
     let (early, _, late) = (rig.flood(300), rig.flood(3000), rig.flood(300));
-    assert_within(late.median(), 8..=early.median());
+    assert_within(early.median(), 8..=10);
+    assert_within(late.median(), 8..=10);
     assert_within(late.highest(), 8..=11);
 }
 
@@ -277,9 +278,10 @@ fn ignored_cancelled_and_failed_attempts_move_nothing() {
             .feedback(|_: &Result<(), _>, feedback| feedback.ignore())
             .await;
     };
-    rig.drive(FLOOD, 100, || ignored(900));
-    rig.drive(FLOOD, 100, || ignored(5000));
-    rig.drive(FLOOD, 100, async || {
+    // Nobody queues: a caller who hangs up after a long wait would count as demand.
+    rig.drive(20, 100, || ignored(900));
+    rig.drive(20, 100, || ignored(5000));
+    rig.drive(20, 100, async || {
         let job = rig.limiter.run(|_| pending::<Reply>());
         let _ = anysem::timeout(rig.clock.clone(), ms(900), job).await;
     });

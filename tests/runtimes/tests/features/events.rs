@@ -69,6 +69,8 @@ fn each_change_of_an_adaptive_limit_is_an_event() {
     let log = log_of(|| {
         executor.block_on(async {
             limiter.map(0..200, succeed).await;
+            // Or a single timeout would pass as a stray.
+            limiter.set_limit(4);
             assert!(limiter.run(|_| pending::<Result<(), ()>>()).await.is_err());
             limiter.set_limit(100);
             limiter.set_limit(4);
@@ -76,7 +78,8 @@ fn each_change_of_an_adaptive_limit_is_an_event() {
     });
     let expected = [
         "DEBUG anysem: limit changed from=1 to=2",
-        "DEBUG anysem: limit changed from=2 to=4",
+        "DEBUG anysem: limit changed from=2 to=3",
+        "DEBUG anysem: limit changed from=3 to=4",
         "DEBUG anysem: timed out limit=5ms",
         "DEBUG anysem: limit changed from=4 to=2",
         "DEBUG anysem: limit changed from=2 to=4",

@@ -122,6 +122,12 @@ impl Bounds {
         }
     }
 
+    /// Whether an adaptive limit is keeping the next start at a distance from the last.
+    pub(crate) fn is_spaced(&self, now: Nanos) -> bool {
+        let adaptive = self.learners.as_ref().and_then(|it| it.adaptive.as_ref());
+        adaptive.is_some_and(|it| it.lack(0, now).is_some())
+    }
+
     /// Fails if no wait would let the job start.
     #[inline]
     pub(crate) fn check_possible(&self, demand: &Demand, now: Nanos) -> Result<(), Error> {

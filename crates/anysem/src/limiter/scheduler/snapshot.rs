@@ -88,6 +88,7 @@ impl Scheduler {
             }
             _ if self.queue.oldest_offer().is_some() => "a job that was woken to be polled",
             _ if self.stall.lacks_slots => "slots",
+            _ if self.bounds.is_spaced(self.clock.now()) => "the adaptive limit's next start",
             _ if self.queue.has_queued() => "the bounds, pauses or breakers of their keys",
             _ => "their futures to be polled",
         };

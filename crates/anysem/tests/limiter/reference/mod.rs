@@ -218,6 +218,8 @@ fn random_step(world: &mut World, rng: &mut Rng, id: usize, mix: Mix) {
         (..360, ..) => world.come_to_rest(rng),
         (..440, ..) if mix == Mix::Late => world.stall(random_time(rng, ms(1500))),
         (..500, ..) => world.advance(random_time(rng, ms(500)), rng),
+        // It takes many failures to use up a budget.
+        (..680, _, Some(call)) if world.retry_budget.is_some() => world.complete(call, Err(())),
         (..730, _, Some(call)) => world.complete(call, rng.choice([Ok(()), Err(())]).unwrap()),
         _ => {
             world.make(random_plan(rng, id, world, mix));

@@ -59,6 +59,7 @@ pub(super) struct Model {
     pub(super) policies: Policies,
     pub(super) now: Duration,
     pub(super) limit: usize,
+    pub(super) last_start: Duration,
     pub(super) is_paused: bool,
     pub(super) paused_until: Duration,
     pub(super) keys_paused_until: [Duration; KEYS],
@@ -79,6 +80,7 @@ impl Model {
             policies,
             now: Duration::ZERO,
             limit,
+            last_start: Duration::ZERO,
             is_paused: false,
             paused_until: Duration::ZERO,
             keys_paused_until: [Duration::ZERO; KEYS],
@@ -256,7 +258,11 @@ impl Model {
                     .iter()
                     .all(|it| is_no_obstacle(job, it))
         };
-        !self.is_paused() && self.queue.iter().any(should_start)
+        // At its minimum, an adaptive limit may space the starts out.
+        let may_be_spaced = self.policies.adaptive_max.is_some()
+            && self.limit == 1
+            && self.now < self.last_start + Duration::from_secs(5);
+        !self.is_paused() && !may_be_spaced && self.queue.iter().any(should_start)
     }
 
     /// Whether some job would lack tokens if those before it, and those that were let in, started.

@@ -229,6 +229,7 @@ impl World {
         );
         assert!(job.was_let_in, "{job:?} is out of turn: {:?}", self.model);
         self.model.start(id);
+        self.model.last_start = self.model.now;
         self.totals.attempts += 1;
         self.totals.wait += self.model.now - job.since;
     }

@@ -9,12 +9,24 @@ macro_rules! with_options {
             .key($key)
             .share(tenant.share)
             .priority(tenant.priority);
-        call.weight(tenant.weight).cost(tenant.cost)
+        let call = match tenant.plan {
+            Some((slots, rate)) => {
+                call.key_limits(&anysem::KeyLimits::new().limit(slots).rate(rate))
+            }
+            None => call,
+        };
+        call.weight(tenant.weight)
+            .cost(tenant.cost)
+            .feedback(report_refusal)
     }};
 }
 
 mod cases;
 mod mixes;
+mod outages;
+mod overload;
+mod plans;
+mod server;
 mod tenant;
 mod world;
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anysem::Rate;
 use anysem_testkit::ms;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,6 +17,13 @@ pub(crate) enum Habit {
     Stream,
 }
 
+/// What befalls an attempt whatever the load. It takes no worker.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fault {
+    Hang,
+    Refusal,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tenant {
     pub(crate) habit: Habit,
@@ -27,6 +35,12 @@ pub(crate) struct Tenant {
     pub(crate) cost: u32,
     /// The mean time after which a caller who has no answer hangs up.
     pub(crate) patience: Option<Duration>,
+    /// The same, but exactly.
+    pub(crate) hangs_up_after: Duration,
+    /// With the share of its attempts that it befalls.
+    pub(crate) fault: Option<(f64, Fault)>,
+    /// Its key's own limit and rate.
+    pub(crate) plan: Option<(usize, Rate)>,
 }
 
 impl Tenant {
@@ -39,10 +53,18 @@ impl Tenant {
             weight: 1,
             cost: 1,
             patience: None,
+            hangs_up_after: Duration::MAX,
+            fault: None,
+            plan: None,
         }
     }
 
     pub(crate) const fn holding(self, hold: Duration) -> Self {
         Self { hold, ..self }
+    }
+
+    pub(crate) const fn failing(self, share: f64, fault: Fault) -> Self {
+        let fault = Some((share, fault));
+        Self { fault, ..self }
     }
 }

@@ -1,16 +1,18 @@
 //! Tenants and a limiter on the virtual clock, under an executor that may be late.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::future::pending;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anysem::limiter::Builder;
-use anysem::{Limiter, Timer, timeout};
-use anysem_testkit::{Clock, Executor};
+use anysem::limiter::{Builder, Feedback};
+use anysem::{Error, Limiter, Timer, timeout};
+use anysem_testkit::{Clock, Executor, ms};
 use fastrand::Rng;
 use futures_util::{StreamExt, stream};
 
-use super::tenant::{Habit, Tenant};
+use super::server::{Refused, Server};
+use super::tenant::{Fault, Habit, Tenant};
 
 /// How long a woken task waits for its poll.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,17 +29,21 @@ pub(crate) struct Attempt {
     pub(crate) began: Duration,
     /// `Duration::MAX` while it runs.
     pub(crate) ended: Duration,
+    pub(crate) was_served: bool,
 }
 
 pub(crate) struct World {
     executor: Executor,
     pub(crate) clock: Clock,
     pub(crate) limiter: Limiter,
+    pub(crate) server: Server,
     pub(crate) tenants: Vec<Tenant>,
     lateness: Lateness,
     rng: RefCell<Rng>,
     /// In the order of their starts.
     pub(crate) attempts: RefCell<Vec<Attempt>>,
+    /// Of the single calls that have ended, with their queueing and retries.
+    pub(crate) longest_call: Cell<Duration>,
 }
 
 /// Notes the end of an attempt, however it ends.
@@ -46,6 +52,14 @@ struct Running<'a>(&'a World, usize);
 impl Drop for Running<'_> {
     fn drop(&mut self) {
         self.0.attempts.borrow_mut()[self.1].ended = self.0.clock.now();
+    }
+}
+
+fn report_refusal(outcome: &Result<(), Error<Refused>>, feedback: &mut Feedback) {
+    match outcome {
+        Err(Error::Job(Refused(Some(wait)))) => feedback.throttled(*wait),
+        Err(Error::Job(Refused(None))) => feedback.overloaded(),
+        _ => {}
     }
 }
 
@@ -60,11 +74,13 @@ impl World {
         let world = Rc::new(Self {
             clock: executor.clock(),
             limiter: policies(Limiter::builder(executor.clock())).build(),
+            server: Server::new(executor.clock(), seed),
             executor,
             tenants: tenants.to_vec(),
             lateness,
             rng: RefCell::new(Rng::with_seed(seed)),
             attempts: RefCell::default(),
+            longest_call: Cell::default(),
         });
         (0..tenants.len()).for_each(|tenant| world.begin(tenant));
         world
@@ -129,22 +145,43 @@ impl World {
         let run = with_options!(run, self.tenants[tenant], (tenant, key));
         let patience = self.tenants[tenant].patience;
         let patience = patience.map(|mean| mean.mul_f64(2.0 * self.rng.borrow_mut().f64()));
-        let _ = timeout(&self.clock, patience.unwrap_or(Duration::MAX), run).await;
+        let patience = patience.unwrap_or(self.tenants[tenant].hangs_up_after);
+        let began = self.clock.now();
+        let _ = timeout(&self.clock, patience, run).await;
+        let took = self.clock.now() - began;
+        self.longest_call.set(took.max(self.longest_call.get()));
     }
 
-    async fn attempt(&self, tenant: usize) -> Result<(), ()> {
+    async fn attempt(&self, tenant: usize) -> Result<(), Refused> {
         let (began, ended) = (self.clock.now(), Duration::MAX);
-        let _running = Running(self, self.attempts.borrow().len());
+        let running = Running(self, self.attempts.borrow().len());
         self.attempts.borrow_mut().push(Attempt {
             tenant,
             began,
             ended,
+            was_served: false,
         });
         let hold = self.tenants[tenant]
             .hold
             .mul_f64(0.5 + self.rng.borrow_mut().f64());
-        self.clock.sleep(hold).await;
+        let strikes = |&(share, _): &(f64, Fault)| self.rng.borrow_mut().f64() < share;
+        match self.tenants[tenant].fault.filter(strikes) {
+            Some((_, Fault::Hang)) => pending().await,
+            None if self.server.admits() => self.server.work(hold).await,
+            Some((_, Fault::Refusal)) | None => {
+                self.clock.sleep(ms(5)).await;
+                return Err(Refused(self.server.retry_after.get()));
+            }
+        }
+        self.attempts.borrow_mut()[running.1].was_served = true;
         Ok(())
+    }
+
+    /// Runs until `to`, and gives how many of each tenant's calls a second were served since `from`.
+    pub(crate) fn served(&self, from: Duration, to: Duration) -> Vec<f64> {
+        self.sum_each_second(from, to, |attempt, _| {
+            f64::from(attempt.was_served && (from..to).contains(&attempt.ended))
+        })
     }
 
     /// Runs until `to`, and gives each tenant's mean number of slots since `from`.

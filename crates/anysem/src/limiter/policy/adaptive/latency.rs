@@ -2,16 +2,24 @@
 
 use crate::rate::time::Nanos;
 
-/// Successive latencies are not independent, so no number of them has a smaller error than this.
-const LEAST_ERROR: f64 = 0.02;
+/// A difference of so many standard errors is not chance.
+const SURE: f64 = 3.25;
 
 /// Averages square roots and squares the result. A few very slow attempts would sway a plain
 /// mean, and a few very quick ones a geometric mean.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Latency {
-    count: f64,
+    pub(super) count: f64,
     sum_of_roots: f64,
     sum: f64,
+}
+
+/// A latency beside the baseline.
+#[derive(Clone, Copy)]
+pub(super) struct Comparison {
+    pub(super) ratio: f64,
+    /// The relative standard error of `ratio`.
+    pub(super) error: f64,
 }
 
 impl Latency {
@@ -23,24 +31,14 @@ impl Latency {
         self.sum += root * root;
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
-        self.count += other.count;
-        self.sum_of_roots += other.sum_of_roots;
-        self.sum += other.sum;
-    }
-
-    /// The same latency, with the weight of at most `count` attempts.
-    pub(super) fn faded_to(self, count: f64) -> Self {
-        let factor = (count / self.count).min(1.0);
+    /// Joins these attempts, with the weight of `memory` at most, and `newer` ones.
+    pub(super) fn followed_by(self, newer: Self, memory: f64) -> Self {
+        let kept = (memory / self.count).min(1.0);
         Self {
-            count: self.count * factor,
-            sum_of_roots: self.sum_of_roots * factor,
-            sum: self.sum * factor,
+            count: self.count * kept + newer.count,
+            sum_of_roots: self.sum_of_roots * kept + newer.sum_of_roots,
+            sum: self.sum * kept + newer.sum,
         }
-    }
-
-    pub(super) fn count(self) -> f64 {
-        self.count
     }
 
     /// In nanoseconds.
@@ -51,14 +49,30 @@ impl Latency {
 
     /// The relative variance that `typical` would have if it came from a single attempt: 0 if all
     /// take equally long, and about 1 for a log-normal with a sigma of 1. Squaring doubles a
-    /// relative error, hence the 4. The cap keeps an odd mixture from making rounds endless.
+    /// relative error, hence the 4. The cap keeps an odd mixture from making rounds endless, and the
+    /// last term allows for a few attempts that are alike by chance.
     pub(super) fn variance(self) -> f64 {
-        (4.0 * (self.sum / self.count / self.typical() - 1.0)).clamp(0.0, 2.0)
+        (4.0 * (self.sum / self.count / self.typical() - 1.0)).clamp(0.0, 2.0) + 0.25 / self.count
     }
 
-    /// The relative standard error of `typical`, given the `variance` of one attempt.
-    pub(super) fn error(self, variance: f64) -> f64 {
-        sqrt(variance / self.count).max(LEAST_ERROR)
+    pub(super) fn compare(self, baseline: Self) -> Comparison {
+        let error = sqrt(baseline.variance() * (1.0 / baseline.count + 1.0 / self.count));
+        Comparison {
+            ratio: self.typical() / baseline.typical(),
+            // Successive latencies are not independent, so no number of them removes all doubt.
+            error: error.max(0.02),
+        }
+    }
+}
+
+impl Comparison {
+    pub(super) fn is_surely_over(self, ratio: f64) -> bool {
+        self.ratio > ratio * (1.0 + SURE * self.error)
+    }
+
+    pub(super) fn is_change(self) -> bool {
+        let ratio = self.ratio.max(1.0 / self.ratio);
+        Self { ratio, ..self }.is_surely_over(1.0)
     }
 }
 
