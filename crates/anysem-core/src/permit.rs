@@ -51,7 +51,8 @@ impl<H: Handle> Permit<H> {
     #[inline(always)]
     pub(crate) fn traced(mut self, trace: Trace, waker: Option<&Waker>) -> Self {
         self.trace = trace;
-        (self.trace).holding(&self.handle.engine().resource, self.count(), waker);
+        self.trace
+            .holding(&self.handle.engine().resource, self.count(), waker);
         self
     }
 

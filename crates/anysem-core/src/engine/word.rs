@@ -132,7 +132,7 @@ impl AtomicWord {
         loop {
             let word = self.peek();
             let next = change(word).ok_or(word)?;
-            let swap = (self.0).compare_exchange_weak(word.0, next.0, order, Relaxed);
+            let swap = self.0.compare_exchange_weak(word.0, next.0, order, Relaxed);
             if swap.is_ok() {
                 return Ok(word);
             }

@@ -96,7 +96,11 @@ impl<'a> History<'a> {
     /// unpolled, to be dropped with their grant.
     fn serve(&mut self, random: &mut Rng) -> usize {
         let mut due = Vec::new();
-        while (self.waiting.front()).is_some_and(|head| self.has_room_for(head.writes)) {
+        while self
+            .waiting
+            .front()
+            .is_some_and(|head| self.has_room_for(head.writes))
+        {
             let mut user = self.waiting.pop_front().unwrap();
             assert!(random.u8(..4) == 0 || self.poll(&mut user));
             due.push(user.number);
