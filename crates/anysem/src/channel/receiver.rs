@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll};
 
-use anysem_core::{AcquireOwned, OwnedSemaphorePermit};
+use anysem_core::{AcquireOwned, OwnedSemaphorePermit, SemaphorePermit};
 use futures_core::Stream;
 
 use super::TryRecvError;
@@ -98,7 +98,9 @@ impl<T> Receiver<T> {
         if let Poll::Ready(next) = self.try_pop() {
             return next;
         }
-        self.endpoint.wait_and_pop().await
+        let waiter = Waiter::new(&&*self.endpoint);
+        let permit = self.endpoint.values.acquire().await;
+        waiter.pop(permit.map(SemaphorePermit::forget))
     }
 
     /// Waits for a value as [`recv`](Self::recv) does, and adds it to `values` with any others that

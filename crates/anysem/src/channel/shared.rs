@@ -18,7 +18,6 @@ use core::{fmt, mem};
 
 use anysem_core::{AcquireError, Semaphore, SemaphorePermit};
 
-use super::waiter::Waiter;
 use super::{SendError, TrySendError};
 use crate::Finally;
 use crate::lock::Lock;
@@ -131,13 +130,6 @@ impl<T, Q: Queue<Value = T>, S: Borrow<Semaphore>> Shared<Q, S> {
             }
         });
         next.map(|value| value.inspect(|_| self.make_room(1)))
-    }
-
-    /// Waits in the queue, after [`Self::try_pop`] has found nothing.
-    pub(super) async fn wait_and_pop(&self) -> Option<T> {
-        let waiter = Waiter::new(&self);
-        let permit = self.values().acquire().await;
-        waiter.pop(permit.map(SemaphorePermit::forget))
     }
 
     /// Returns whether a value is there for the newcomer. If so, the caller adds its permit.

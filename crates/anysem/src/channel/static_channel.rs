@@ -3,10 +3,11 @@
 use core::fmt;
 use core::task::Poll;
 
-use anysem_core::Semaphore;
+use anysem_core::{Semaphore, SemaphorePermit};
 use arraydeque::ArrayDeque;
 
 use super::shared::{Queue, Shared};
+use super::waiter::Waiter;
 use super::{SendError, TryRecvError, TrySendError};
 
 /// A channel for up to `N` values that needs no allocator. Senders and receivers share it by
@@ -107,7 +108,9 @@ impl<T, const N: usize> StaticChannel<T, N> {
         if let Poll::Ready(next) = self.0.try_pop() {
             return next;
         }
-        self.0.wait_and_pop().await
+        let waiter = Waiter::new(&&self.0);
+        let permit = self.0.values.acquire().await;
+        waiter.pop(permit.map(SemaphorePermit::forget))
     }
 
     /// Takes the next value, if there is one that no waiting receiver is owed.
