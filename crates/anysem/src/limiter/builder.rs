@@ -71,7 +71,7 @@ pub struct Builder {
     timer: AnyTimer,
     /// What `rate` last set, which a second call replaces.
     rate: Option<Rate>,
-    config: Config,
+    pub(super) config: Config,
     time_limits: TimeLimits,
 }
 
@@ -266,6 +266,33 @@ impl Builder {
         self
     }
 
+    /// For a limiter that a [fleet](super::fleet) shares: while its store cannot be reached, this
+    /// process goes on with `share` of each limit and quota. Without this, jobs wait.
+    ///
+    /// The fleet may then exceed its limits, since the store still gives all of them to the processes
+    /// that can reach it. Jobs are not stopped when a lease is lost.
+    ///
+    /// # Examples
+    ///
+    /// Be one of four workers:
+    ///
+    /// ```
+    /// let settings = anysem::Limiter::builder(anysem_tokio::Tokio).limit(20).when_unreachable(0.25);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `share` is not above 0 and at most 1.
+    #[track_caller]
+    pub fn when_unreachable(mut self, share: f64) -> Self {
+        assert!(
+            share > 0.0 && share <= 1.0,
+            "the share of `when_unreachable` must be above 0 and at most 1, but is {share}"
+        );
+        self.config.share_when_unreachable = Some(share);
+        self
+    }
+
     /// Makes the limiter.
     #[cfg_attr(anysem_diagnostics, track_caller)]
     pub fn build(self) -> Limiter {
@@ -274,6 +301,7 @@ impl Builder {
             retries: self.config.retry.map(|policy| policy.max_retries()),
             #[cfg(feature = "http")]
             is_adaptive: self.config.limits.adaptive.is_some(),
+            is_shared: self.config.farewell.is_some(),
             has_breaker: self.config.limits_per_key.breaker.is_some(),
         };
         Limiter(Arc::new(Shared::new(self.timer, self.config, settings)))

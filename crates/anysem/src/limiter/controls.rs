@@ -55,7 +55,9 @@ impl Limiter {
     #[track_caller]
     pub fn set_quota(&self, name: &str, rate: Rate) {
         let quota = self.0.quota_names.id_of(name);
-        let is_set = self.0.update(|scheduler| scheduler.set_quota(quota, rate));
+        let is_set = self
+            .0
+            .update(|scheduler| scheduler.set_quota((name, quota), rate));
         assert!(
             is_set,
             "the quota {name:?} has several periods, and {:?} is none of them",

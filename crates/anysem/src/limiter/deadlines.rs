@@ -67,6 +67,12 @@ impl Deadlines {
             .min(self.ends_at)
     }
 
+    /// A job that asks its fleet has at least `patience` for the answer, whatever its queue timeout.
+    pub(super) fn stops_asking_at(&self, queued_at: Nanos, patience: Nanos) -> Nanos {
+        let least = queued_at.saturating_add(patience).min(self.ends_at);
+        self.gives_up_at(queued_at).max(least)
+    }
+
     #[inline]
     pub(super) fn bound_attempts(&self) -> bool {
         self.limits.attempt.min(self.ends_at) < NEVER

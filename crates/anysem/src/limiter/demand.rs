@@ -17,6 +17,8 @@ pub(crate) struct Demand {
     /// Whether its caller may correct its charges after the start.
     pub(crate) has_feedback: bool,
     pub(crate) has_key_limits: bool,
+    /// For the item of a map in a fleet: how many like it to ask for along with it.
+    pub(crate) likely_followers: u16,
     /// Its last attempt failed while its key's breaker was open.
     pub(crate) has_failed_probe: bool,
 }
@@ -32,12 +34,18 @@ impl Default for Demand {
             share: 1,
             has_feedback: false,
             has_key_limits: false,
+            likely_followers: 0,
             has_failed_probe: false,
         }
     }
 }
 
 impl Demand {
+    /// Whether a grant for one would do for the other.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        (self.key, self.weight, &self.charges) == (other.key, other.weight, &other.charges)
+    }
+
     /// Whether its key's bounds matter, even on a limiter that has no `*_per_key` settings.
     #[inline]
     pub(crate) fn needs_its_key(&self) -> bool {
@@ -63,7 +71,7 @@ impl QuotaId {
 }
 
 /// The tokens for each quota. Those that were never set are 1.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Charges {
     rate: Option<u32>,
     named: Option<Arc<[(QuotaId, u32)]>>,
@@ -131,5 +139,17 @@ impl Key {
         key.hash(&mut secret);
         let (low, high) = secret.finish128().as_u64();
         Self(low, high)
+    }
+}
+
+impl From<Key> for u128 {
+    fn from(Key(low, high): Key) -> Self {
+        Self::from(high) << 64 | Self::from(low)
+    }
+}
+
+impl From<u128> for Key {
+    fn from(hash: u128) -> Self {
+        Self(hash as u64, (hash >> 64) as u64)
     }
 }

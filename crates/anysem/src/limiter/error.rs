@@ -6,8 +6,8 @@ use core::fmt;
 
 /// Why a job on a [`Limiter`](super::Limiter) gave no value.
 ///
-/// [`Job`](Self::Job) and [`TimedOut`](Self::TimedOut) end an attempt, which may be retried. The
-/// others are refusals: the next attempt never started, and there is no retry.
+/// [`Job`](Self::Job), [`TimedOut`](Self::TimedOut) and [`LeaseLost`](Self::LeaseLost) end an attempt,
+/// which may be retried. The others are refusals: the next attempt never started, and there is no retry.
 ///
 /// **A refusal does not prove that the job never ran.** With a retry policy, an earlier attempt may
 /// have run and failed before the retry was refused. That attempt's error is then not returned;
@@ -42,6 +42,9 @@ pub enum Error<E = Infallible> {
     Job(E),
     /// The attempt ran past the `attempt_timeout` or the `deadline`, and was dropped.
     TimedOut,
+    /// The limiter is shared by a [fleet](super::fleet), and this process could not renew its lease in
+    /// time. The attempt was dropped, since its slots may go to another process.
+    LeaseLost,
     /// It did not start within its `queue_timeout` or `deadline`, or a rate or a pause made it certain
     /// that it would not.
     QueueTimedOut,
@@ -120,6 +123,7 @@ impl<E> Error<E> {
         match self {
             Self::Job(error) => Error::Job(convert(error)),
             Self::TimedOut => Error::TimedOut,
+            Self::LeaseLost => Error::LeaseLost,
             Self::QueueTimedOut => Error::QueueTimedOut,
             Self::QueueFull => Error::QueueFull,
             Self::TooHeavy => Error::TooHeavy,
@@ -136,6 +140,7 @@ impl<E: fmt::Display> fmt::Display for Error<E> {
         f.write_str(match self {
             Self::Job(error) => return error.fmt(f),
             Self::TimedOut => "the attempt timed out",
+            Self::LeaseLost => "the attempt was stopped, because its lease with the fleet was lost",
             Self::QueueTimedOut => "timed out in the limiter's queue",
             Self::QueueFull => "the limiter's queue is full",
             Self::TooHeavy => "the job's weight is above the limit",

@@ -11,6 +11,7 @@ use futures_core::Stream;
 use pin_project_lite::pin_project;
 
 use super::backlog::{Backlog, LineId, Wait};
+use super::demand::Demand;
 use super::error::Error;
 use super::feedback::OnAttempt;
 use super::generation::Generation;
@@ -28,13 +29,13 @@ pin_project! {
         attempt: Option<Fut>,
         job: Job,
         item: Item,
-        ticket: Ticket,
+        label: Label,
         wait: Option<Wait>,
     }
 }
 
 /// What an item is given when it is pulled. From then on it keeps the limiter from being idle.
-struct Ticket {
+struct Label {
     /// In the input.
     position: usize,
     generation: Generation,
@@ -53,16 +54,18 @@ struct Feed<Item> {
     /// Set for a map, which keeps the limiter from being idle, and whose items are as old as it is.
     /// Those of a stream count from when they are pulled.
     generation: Option<Generation>,
-    backlog: Backlog<(Item, Ticket)>,
+    backlog: Backlog<(Item, Label)>,
     read_ahead: Option<usize>,
     pulled: usize,
     has_source_ended: bool,
     /// How many more items may be parked before the executor gets a turn.
     parks_left: usize,
     /// That of the item that is about to start.
-    next: Option<Ticket>,
+    next: Option<Label>,
     /// The places that are held for the next items of these lines.
     stand_ins: Vec<(LineId, Id)>,
+    /// In a fleet, the demand of the last item.
+    last: Option<Demand>,
     limit_watch: LimitWatch<'static>,
     trace: Trace,
 }
@@ -76,7 +79,7 @@ impl<Item> Feed<Item> {
         read_ahead: usize,
         mut options_of: impl FnMut(&Item, &Arc<Shared>) -> JobOptions,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<(Item, Ticket)>> {
+    ) -> Poll<Option<(Item, Label)>> {
         self.follow_limit(cx);
         let mut next = self.backlog.pop();
         while next.is_none() && !self.has_source_ended && self.backlog.has_room(read_ahead) {
@@ -88,13 +91,13 @@ impl<Item> Feed<Item> {
                 self.has_source_ended = true;
                 break;
             };
-            let ticket = Ticket {
+            let label = Label {
                 options: options_of(&item, &self.shared),
                 position: self.pulled,
                 generation: self.shared.with(|it| it.enter(self.generation)),
             };
             self.pulled = self.pulled.wrapping_add(1);
-            next = (self.backlog).push(LineId::of(&ticket.options.demand), (item, ticket));
+            next = (self.backlog).push(LineId::of(&label.options.demand), (item, label));
             self.parks_left -= usize::from(next.is_none());
         }
         match next {
@@ -119,8 +122,17 @@ impl<Item> Feed<Item> {
         }
     }
 
+    /// A map that asked for one item at a time would start one for each round trip. So the longer its
+    /// items have been alike, and have come without a break, the more are asked for together.
+    fn guess_followers(&mut self, demand: &mut Demand) {
+        let like = self.last.take().filter(|last| last.is_like(demand));
+        demand.likely_followers = like.map_or(0, |it| it.likely_followers.saturating_add(1));
+        self.last = Some(demand.clone());
+    }
+
     fn give_up_places(&mut self) {
         while let Some((_, stand_in)) = self.stand_ins.pop() {
+            self.last = None;
             self.shared.update(|it| it.drop_stand_ins(Some(stand_in)));
         }
     }
@@ -130,8 +142,8 @@ impl<Item> Drop for Feed<Item> {
     fn drop(&mut self) {
         // The items themselves are dropped outside the lock.
         let parked = core::mem::replace(&mut self.backlog, Backlog::new()).into_parked();
-        for (_item, ticket) in parked {
-            self.shared.update(|it| it.leave(ticket.generation));
+        for (_item, label) in parked {
+            self.shared.update(|it| it.leave(label.generation));
         }
         self.give_up_places();
         if let Some(generation) = self.generation {
@@ -165,6 +177,7 @@ impl<Item, F, If, After, On, Fb> ItemLauncher<Item, F, If, After, On, Fb, ()> {
             parks_left: 0,
             next: None,
             stand_ins: Vec::new(),
+            last: None,
             limit_watch: LimitWatch::default(),
             trace: Trace::here(),
         };
@@ -257,19 +270,22 @@ where
             (job, false) => job,
         };
         let next = feed.poll_next(source, feed.read_ahead.unwrap_or(1), options_of, cx);
-        let Poll::Ready(Some((item, ticket))) = next else {
+        let Poll::Ready(Some((item, label))) = next else {
             feed.give_up_places();
             return next.map(|_| None);
         };
-        feed.next = Some(ticket);
+        feed.next = Some(label);
         Poll::Ready(Some(item))
     }
 
     fn start(&mut self, item: Item) -> ItemJob<Item, Fut> {
         let feed = &mut self.feed;
-        let ticket = feed.next.take().expect("an item was pulled");
-        let mut job = Job::entered(Arc::clone(&feed.shared), Origin::Item, ticket.generation);
-        let line = LineId::of(&ticket.options.demand);
+        let mut label = feed.next.take().expect("an item was pulled");
+        if feed.shared.settings.is_shared {
+            feed.guess_followers(&mut label.options.demand);
+        }
+        let mut job = Job::entered(Arc::clone(&feed.shared), Origin::Item, label.generation);
+        let line = LineId::of(&label.options.demand);
         let place = feed.stand_ins.iter().position(|it| it.0 == line);
         job.stand_in = place.map(|index| feed.stand_ins.swap_remove(index).1);
         job.trace = feed.trace.fork();
@@ -277,7 +293,7 @@ where
             attempt: None,
             job,
             item,
-            ticket,
+            label,
             wait: None,
         }
     }
@@ -289,13 +305,13 @@ where
     ) -> Poll<Self::Output> {
         let (this, feed) = (job.project(), &mut self.feed);
         let make_attempt = |attempt| (self.make_attempt)(this.item.clone(), attempt);
-        let (options, callbacks) = (&this.ticket.options, &mut self.options.callbacks);
+        let (options, callbacks) = (&this.label.options, &mut self.options.callbacks);
         let outcome = (this.job).poll_attempts(cx, this.attempt, make_attempt, options, callbacks);
         let (line, wait) = (LineId::of(&options.demand), this.job.wait());
         feed.backlog
             .note(line, core::mem::replace(this.wait, wait), wait);
         feed.stand_ins
             .extend(this.job.stand_in.take().map(|it| (line, it)));
-        outcome.map(|outcome| (this.ticket.position, outcome))
+        outcome.map(|outcome| (this.label.position, outcome))
     }
 }

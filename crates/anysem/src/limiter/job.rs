@@ -184,35 +184,53 @@ impl Job {
         cx: &mut Context<'_>,
         mut attempt: Pin<&mut Option<impl Future<Output = Result<T, E>>>>,
     ) -> Poll<Result<T, Error<E>>> {
+        let lease = self.watch_lease(cx);
         let running = attempt.as_mut().as_pin_mut().expect("an attempt was made");
-        let outcome = match self.trace.run_job(cx.waker(), || running.poll(cx)) {
-            Poll::Ready(outcome) => outcome.map_err(Error::Job),
-            Poll::Pending => {
-                ready!(self.poll_timeout(cx));
-                Err(Error::TimedOut)
-            }
+        let outcome = if lease.is_some_and(|(now, ends_at)| ends_at <= now) {
+            Err(Error::LeaseLost)
+        } else if let Poll::Ready(outcome) = self.trace.run_job(cx.waker(), || running.poll(cx)) {
+            outcome.map_err(Error::Job)
+        } else {
+            ready!(self.poll_timeout(cx, lease));
+            Err(Error::TimedOut)
         };
         attempt.set(None);
         Poll::Ready(outcome)
     }
 
-    fn poll_timeout(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    /// In a fleet: the time, and when the attempt's lease ends.
+    #[inline]
+    fn watch_lease(&self, cx: &Context<'_>) -> Option<(Nanos, Nanos)> {
+        let (Stage::Running(id), true) = (self.stage, self.shared.settings.is_shared) else {
+            return None;
+        };
+        Some(
+            self.shared
+                .update(|it| (it.now(), it.watch_lease(id, cx.waker()))),
+        )
+    }
+
+    fn poll_timeout(&mut self, cx: &mut Context<'_>, lease: Option<(Nanos, Nanos)>) -> Poll<()> {
         let Self {
             shared,
             sleep,
             started_at,
             ..
         } = self;
-        if !self.deadlines.bound_attempts() {
+        if !self.deadlines.bound_attempts() && lease.is_none() {
             sleep.clear();
             return Poll::Pending;
         }
-        let now = || shared.update(|scheduler| scheduler.now());
-        let started_at = *started_at.get_or_insert_with(now);
+        let started_at = *started_at.get_or_insert_with(|| shared.update(|it| it.now()));
         let ends_at = self.deadlines.attempt_ends_at(started_at);
-        sleep.end_by(ends_at, started_at, &shared.timer);
-        while ready!(sleep.poll(cx)) < ends_at {
-            sleep.end_by(ends_at, now(), &shared.timer);
+        let (mut now, lease_ends_at) = lease.unwrap_or((started_at, NEVER));
+        while now < ends_at {
+            sleep.end_by(ends_at.min(lease_ends_at), now, &shared.timer);
+            now = ready!(sleep.poll(cx)).max(shared.update(|it| it.now()));
+            if now >= lease_ends_at {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
         }
         events::timed_out(duration(ends_at - started_at));
         Poll::Ready(())
@@ -229,6 +247,9 @@ impl Job {
         let mut report = Report::default();
         if let (Err(Error::TimedOut), Some(started_at)) = (outcome, self.started_at) {
             report.load = self.deadlines.hurried(started_at).then_some(Load::Hurried);
+        }
+        if let Err(Error::LeaseLost) = outcome {
+            report.load = Some(Load::Ignored);
         }
         if !Fb::IS_SET {
             return report;

@@ -6,6 +6,7 @@ use core::ops::RangeInclusive;
 
 use super::breaker::Breaker;
 use super::demand::QuotaId;
+use super::fleet;
 use crate::Rate;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -63,6 +64,18 @@ impl Limits {
         panic!("there is no quota named {name:?}, only {names:?}");
     }
 
+    /// What a fleet's store needs to know of them.
+    pub(crate) fn shared_over(&self, default: &Self) -> fleet::Limits {
+        let quota = |it: &NamedRate| fleet::Quota {
+            name: it.name.clone(),
+            rate: it.rate,
+        };
+        fleet::Limits {
+            limit: self.limit.or(default.limit),
+            quotas: self.quotas_over(default).map(quota).collect(),
+        }
+    }
+
     /// Its own quotas, and those of `default` whose names it does not use.
     pub(crate) fn quotas_over<'a>(
         &'a self,
@@ -72,5 +85,18 @@ impl Limits {
         self.quotas
             .iter()
             .chain(default.quotas.iter().filter(is_inherited))
+    }
+}
+
+impl From<&fleet::Limits> for Limits {
+    fn from(shared: &fleet::Limits) -> Self {
+        let mut limits = Self {
+            limit: shared.limit,
+            ..Self::default()
+        };
+        for quota in &shared.quotas {
+            limits.add_quota(&quota.name, quota.rate);
+        }
+        limits
     }
 }

@@ -25,6 +25,8 @@ mod deadlines;
 mod demand;
 mod error;
 mod feedback;
+pub mod fleet;
+mod fleet_task;
 mod generation;
 mod handle;
 mod items;

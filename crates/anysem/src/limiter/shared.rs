@@ -25,6 +25,7 @@ pub(super) struct Settings {
     /// Set if there is a retry policy.
     pub(super) retries: Option<u32>,
     pub(super) has_breaker: bool,
+    pub(super) is_shared: bool,
     #[cfg(feature = "http")]
     pub(super) is_adaptive: bool,
 }
@@ -60,6 +61,10 @@ impl Shared {
     }
 
     pub(super) fn key(&self, key: impl Hash) -> Key {
+        if self.settings.is_shared {
+            let secret = self.with(|scheduler| scheduler.fleet_secret());
+            return Key::of(key, SipHasher13::new_with_key(&secret.to_le_bytes()));
+        }
         Key::of(key, self.key_secret)
     }
 

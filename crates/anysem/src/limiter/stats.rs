@@ -15,7 +15,7 @@ pub(crate) enum Outcome {
     Succeeded,
     Failed,
     Cancelled,
-    /// [`Error::TimedOut`], or a refusal.
+    /// Any error but the job's own.
     Error(Error),
 }
 
@@ -25,6 +25,7 @@ impl Outcome {
         match attempt {
             Ok(_) => Self::Succeeded,
             Err(Error::TimedOut) => Self::Error(Error::TimedOut),
+            Err(Error::LeaseLost) => Self::Error(Error::LeaseLost),
             Err(_) => Self::Failed,
         }
     }
@@ -65,11 +66,13 @@ pub struct Stats {
     pub keys: usize,
     /// Whether `pause` or `pause_for` is in force.
     pub is_paused: bool,
+    /// Whether the store of its [fleet](super::fleet) has failed to answer the last message.
+    pub is_unreachable: bool,
     /// Keys whose [breaker](super::Breaker) is open. Jobs without a key count as one key.
     pub open_breakers: usize,
     /// How long the job that has been queued for longest has waited. Zero if none is queued.
     pub oldest_wait: Duration,
-    /// An entry for each period of each quota.
+    /// An entry for each period of each quota. In a fleet they are as its store last said.
     pub quotas: Vec<QuotaStats>,
     /// Counts since the limiter was built.
     pub totals: Totals,
@@ -117,6 +120,8 @@ pub struct Totals {
     pub cancelled: u64,
     /// Jobs that ended with [`Error::TimedOut`].
     pub timed_out: u64,
+    /// Jobs that ended with [`Error::LeaseLost`].
+    pub lease_lost: u64,
     /// Jobs that ended with [`Error::QueueTimedOut`].
     pub queue_timed_out: u64,
     /// Jobs that ended with [`Error::QueueFull`].
@@ -162,6 +167,7 @@ impl Totals {
             Outcome::Failed => &mut self.failed,
             Outcome::Cancelled => &mut self.cancelled,
             Outcome::Error(Error::TimedOut) => &mut self.timed_out,
+            Outcome::Error(Error::LeaseLost) => &mut self.lease_lost,
             Outcome::Error(Error::QueueTimedOut) => &mut self.queue_timed_out,
             Outcome::Error(Error::QueueFull) => &mut self.queue_full,
             Outcome::Error(Error::TooHeavy) => &mut self.too_heavy,

@@ -304,6 +304,7 @@ where
         Poll::Ready(match outcome {
             Ok(response) => Ok(this.settings.pass_on(response, job)),
             Err(Error::Job(error)) => Err(error),
+            Err(Error::LeaseLost) => Ok(this.settings.answer(&job, Error::LeaseLost)),
             Err(_) => Ok(this.settings.answer(&job, Error::TimedOut)),
         })
     }

@@ -7,6 +7,7 @@ mod changes;
 mod chaos;
 mod deadlines;
 mod fairness;
+mod fleet;
 mod key_limits;
 mod keys;
 mod map;

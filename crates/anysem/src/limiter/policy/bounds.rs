@@ -5,14 +5,16 @@ use alloc::boxed::Box;
 use super::adaptive::AdaptiveLimit;
 use super::circuit::Circuit;
 use super::ending::{Ending, Start};
+use super::fleet_view::{FleetView, Hold};
 use super::lack::Lack;
 use super::learners::Learners;
+use super::period::Allowance;
 use super::quotas::Quotas;
 use crate::Pool;
 use crate::limiter::demand::Demand;
 use crate::limiter::error::Error;
 use crate::limiter::limits::Limits;
-use crate::rate::time::Nanos;
+use crate::rate::time::{NEVER, Nanos};
 
 /// How a job counts in its bounds.
 pub(crate) struct Footprint<'a> {
@@ -75,6 +77,15 @@ impl Bounds {
         self.circuit().is_some_and(Circuit::is_open)
     }
 
+    pub(crate) fn fleet_view(&self) -> Option<&FleetView> {
+        self.learners.as_ref()?.fleet_view.as_deref()
+    }
+
+    pub(crate) fn fleet_view_mut(&mut self) -> &mut FleetView {
+        let learners = self.learners.get_or_insert_default();
+        learners.fleet_view.get_or_insert_default()
+    }
+
     /// Whether the retry budget, if there is one, allows another retry. If so, it is counted.
     pub(crate) fn try_spend_retry(&mut self, now: Nanos) -> bool {
         let budget = self.learners.as_mut().and_then(|it| it.budget.as_mut());
@@ -92,6 +103,10 @@ impl Bounds {
     /// The slots that are in use or offered.
     pub(crate) fn load(&self) -> usize {
         self.running + self.offered
+    }
+
+    pub(crate) fn offered(&self) -> usize {
+        self.offered
     }
 
     pub(crate) fn queued(&self) -> usize {
@@ -176,12 +191,11 @@ impl Bounds {
             let until = self.paused_until;
             return Some(Lack::Pause { until });
         }
-        if let Some(lack) = self
-            .learners
-            .as_ref()
-            .and_then(|it| it.lack(demand, self.offered, now))
-        {
-            return Some(lack);
+        if let Some(learners) = &self.learners {
+            let of_fleet = || learners.fleet_view.as_ref()?.lack(&demand.charges, now);
+            if let Some(lack) = learners.lack(demand, self.offered, now).or_else(of_fleet) {
+                return Some(lack);
+            }
         }
         let has_slots = self.has_slots(demand.weight);
         match self.quotas.lack(&demand.charges, has_slots, now) {
@@ -203,12 +217,58 @@ impl Bounds {
             && self.quotas.allow(&demand.charges, now)
     }
 
+    /// A moment before which no refund could let the job start.
+    pub(crate) fn not_before(&self, demand: &Demand, now: Nanos) -> Nanos {
+        let of_fleet = self
+            .fleet_view()
+            .map_or(0, |it| it.not_before(&demand.charges, now));
+        self.quotas.not_before(&demand.charges).max(of_fleet)
+    }
+
+    /// What holds the job back if only `share` of the limit and of each quota may be used.
+    pub(crate) fn hold_beyond(&self, share: f64, demand: &Demand, now: Nanos) -> Option<Hold> {
+        let is_over =
+            self.load() > 0 && (self.load() + demand.weight) as f64 > self.limit as f64 * share;
+        let of_slots = Hold {
+            tokens: None,
+            due: now,
+            not_before: 0,
+            until: NEVER,
+        };
+        is_over
+            .then_some(of_slots)
+            .or_else(|| self.quotas.hold_beyond(share, &demand.charges, now))
+    }
+
+    /// The tokens that could be spent now.
+    pub(crate) fn left(&self, now: Nanos) -> impl Iterator<Item = Allowance> {
+        self.quotas
+            .left(now)
+            .map(move |it| self.as_the_fleet_says(it, now))
+    }
+
+    /// What is left for jobs like that one, after the jobs that wait.
+    #[cfg(feature = "http")]
+    pub(crate) fn left_for(&self, demand: &Demand, now: Nanos) -> impl Iterator<Item = Allowance> {
+        let left = self.quotas.left_for(&demand.charges, now);
+        left.map(move |it| self.as_the_fleet_says(it, now))
+    }
+
+    fn as_the_fleet_says(&self, own: Allowance, now: Nanos) -> Allowance {
+        self.fleet_view().map_or(own, |it| it.correct(own, now))
+    }
+
     /// When no pause or quota would hold the job back, once those that wait have had their tokens.
     #[cfg(feature = "http")]
     pub(crate) fn due_behind_queue(&self, demand: &Demand, now: Nanos) -> Nanos {
         let next_probe_at = self.circuit().map_or(0, Circuit::next_probe_at);
         let resumes_at = self.paused_until.max(next_probe_at).max(now);
-        self.quotas.due_behind_queue(&demand.charges, resumes_at)
+        let holds = self
+            .fleet_view()
+            .into_iter()
+            .flat_map(|it| it.holds(&demand.charges));
+        let due = self.quotas.due_behind_queue(&demand.charges, resumes_at);
+        holds.map(|it| it.due).fold(due, Nanos::max)
     }
 
     #[inline]

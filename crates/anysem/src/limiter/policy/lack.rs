@@ -14,10 +14,14 @@ pub(crate) enum Lack {
         until: Nanos,
     },
     Slots,
+    /// Those of its fleet, which is to be asked again then.
+    FleetSlots {
+        until: Nanos,
+    },
     Tokens {
-        /// The quota that takes longest, and the index of that period among all.
+        /// The quota that takes longest, and the index of that period among all, if it is known.
         quota: QuotaId,
-        period: usize,
+        period: Option<usize>,
         /// Not after now if the tokens are there, but jobs that were offered a start need them.
         due: Nanos,
         has_slots: bool,
@@ -28,7 +32,7 @@ impl Lack {
     /// Whether it helps if a job with that demand loses its offer.
     pub(crate) fn is_eased_by(self, offered: &Demand) -> bool {
         match self {
-            Self::Yield { .. } => false,
+            Self::Yield { .. } | Self::FleetSlots { .. } => false,
             // Spaced starts and probes are offered one at a time.
             Self::Pause { until } => until == NEVER,
             Self::Slots => true,
@@ -40,7 +44,7 @@ impl Lack {
     #[inline]
     pub(crate) fn ends_at(self, now: Nanos) -> Nanos {
         match self {
-            Self::Pause { until } | Self::Yield { until } => until,
+            Self::Pause { until } | Self::Yield { until } | Self::FleetSlots { until } => until,
             Self::Tokens { due, has_slots, .. } if has_slots && due > now => due,
             Self::Tokens { .. } | Self::Slots => NEVER,
         }

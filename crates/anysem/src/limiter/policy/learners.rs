@@ -6,15 +6,18 @@ use super::adaptive::AdaptiveLimit;
 use super::budget::RetryBudget;
 use super::circuit::Circuit;
 use super::ending::{Ending, Start};
+use super::fleet_view::FleetView;
 use super::lack::Lack;
 use crate::limiter::demand::Demand;
 use crate::limiter::limits::Limits;
 use crate::rate::time::Nanos;
 
+#[derive(Default)]
 pub(super) struct Learners {
     pub(super) adaptive: Option<Box<AdaptiveLimit>>,
     pub(super) budget: Option<RetryBudget>,
     pub(super) circuit: Option<Circuit>,
+    pub(super) fleet_view: Option<Box<FleetView>>,
 }
 
 impl Learners {
@@ -30,6 +33,7 @@ impl Learners {
                     .map(Box::new),
                 budget: limits.retry_budget.map(RetryBudget::new),
                 circuit: limits.breaker.map(Circuit::new),
+                fleet_view: None,
             })
         })
     }
@@ -65,6 +69,7 @@ impl Learners {
         let of_budget = self.budget.as_ref().map(RetryBudget::forgotten_at);
         of_budget
             .max(self.circuit.as_ref().map(Circuit::forgotten_at))
+            .max(self.fleet_view.as_deref().map(FleetView::forgotten_at))
             .unwrap_or(0)
     }
 }

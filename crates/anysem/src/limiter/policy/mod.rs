@@ -10,6 +10,7 @@ mod bounds;
 mod budget;
 mod circuit;
 mod ending;
+mod fleet_view;
 mod lack;
 mod learners;
 mod line;
@@ -19,6 +20,7 @@ mod server_count;
 
 pub(super) use bounds::{Bounds, Footprint};
 pub(super) use ending::{Ending, Start};
+pub(super) use fleet_view::{Count, FleetView, Hold};
 pub(super) use lack::Lack;
 pub(super) use line::{Line, Turn};
 pub(super) use period::Allowance;

@@ -14,8 +14,6 @@ pub(crate) struct Allowance {
     pub(crate) quota: QuotaId,
     pub(crate) rate: Rate,
     pub(crate) tokens: u64,
-    #[cfg_attr(not(feature = "http"), expect(dead_code))]
-    pub(crate) starts: u64,
     /// 0 if no more will come.
     pub(crate) more_in: Nanos,
 }
@@ -103,7 +101,6 @@ impl Period {
             quota: self.quota,
             rate,
             tokens,
-            starts,
             more_in: more_at.saturating_sub(now),
         }
     }

@@ -7,13 +7,14 @@ use core::cmp::Reverse;
 use smallvec::SmallVec;
 
 use super::ending::{Ending, Start};
+use super::fleet_view::Hold;
 use super::lack::Lack;
 use super::period::{Allowance, Period};
 use super::server_count::ServerCount;
 use crate::Rate;
 use crate::limiter::demand::{Charges, QuotaId};
 use crate::limiter::limits::NamedRate;
-use crate::rate::time::Nanos;
+use crate::rate::time::{Nanos, SECOND};
 
 /// For an attempt with feedback: each quota that there was when it started, and all that had been
 /// spent of it by then.
@@ -47,13 +48,13 @@ impl Quotas {
     }
 
     /// The tokens that could be spent now.
-    pub(crate) fn left(&self, now: Nanos) -> impl Iterator<Item = Allowance> {
+    pub(super) fn left(&self, now: Nanos) -> impl Iterator<Item = Allowance> {
         self.in_force().map(move |it| it.allowance(0, 1, now))
     }
 
     /// What is left for jobs with those `charges`, after the jobs that wait.
     #[cfg(feature = "http")]
-    pub(crate) fn left_for(
+    pub(super) fn left_for(
         &self,
         charges: &Charges,
         now: Nanos,
@@ -64,7 +65,7 @@ impl Quotas {
 
     /// Puts `rates` in force, each with the best history that there is of its quota. Returns whether
     /// any quota is new, in which case the caller counts the jobs that wait again.
-    pub(super) fn replace_all<'a>(
+    pub(crate) fn replace_all<'a>(
         &mut self,
         rates: impl Iterator<Item = &'a NamedRate>,
         now: Nanos,
@@ -105,7 +106,10 @@ impl Quotas {
     /// either.
     pub(crate) fn replace(&mut self, quota: QuotaId, rate: Rate, now: Nanos) -> bool {
         let is_only = self.rates().filter(|it| it.0 == quota).count() == 1;
-        let mut periods = self.0.iter_mut().filter(|it| it.quota == quota);
+        let mut periods = self
+            .0
+            .iter_mut()
+            .filter(|it| it.quota == quota && !it.is_retired);
         let replaced = periods.find(|it| is_only || it.rules.rate().period() == rate.period());
         replaced.map(|it| it.rules.set_rate(rate, now)).is_some()
     }
@@ -160,7 +164,7 @@ impl Quotas {
         }
         longest.map(|(due, period)| Lack::Tokens {
             quota: self.0[period].quota,
-            period,
+            period: Some(period),
             due,
             has_slots,
         })
@@ -189,8 +193,32 @@ impl Quotas {
         })
     }
 
+    /// What holds `charges` back if only `share` of each quota may be spent.
+    pub(super) fn hold_beyond(&self, share: f64, charges: &Charges, now: Nanos) -> Option<Hold> {
+        let holds = self.charged(charges).map(|(it, cost)| {
+            let limit = it.rules.rate().window_limit();
+            let withheld = limit.saturating_sub(((limit as f64 * share) as u64).max(cost.into()));
+            let due_with = |others: u64| {
+                it.due(
+                    (withheld + others + u64::from(cost))
+                        .try_into()
+                        .unwrap_or(u32::MAX),
+                )
+            };
+            // The offers will soon have been claimed.
+            let due = due_with(it.offered).min(due_with(0).max(now + SECOND / 1000));
+            Hold {
+                tokens: Some((it.quota, cost)),
+                due,
+                not_before: 0,
+                until: due,
+            }
+        });
+        holds.filter(|it| it.due > now).max_by_key(|it| it.due)
+    }
+
     /// A moment before which `charges` cannot be spent, whatever is refunded.
-    pub(crate) fn not_before(&self, charges: &Charges) -> Nanos {
+    pub(super) fn not_before(&self, charges: &Charges) -> Nanos {
         let settled = self.charged(charges).filter(|(it, _)| it.refundable == 0);
         settled.map(|(it, cost)| it.due(cost)).max().unwrap_or(0)
     }

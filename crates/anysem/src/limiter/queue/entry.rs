@@ -17,6 +17,8 @@ pub(crate) enum State {
     Loose,
     /// In its lane, waiting for an offer.
     Queued,
+    /// Like `Offered`, but it waits for its fleet's grant before it is woken.
+    Asked,
     /// Woken to start. Until it does, its slots and tokens are offered to nobody else.
     Offered,
     /// It was woken and has not been polled. It returns to its place when it is.
@@ -73,6 +75,8 @@ pub(crate) struct Entry {
 
     // The rest is the scheduler's, and has no bearing on the order.
     pub(crate) generation: Generation,
+    /// The id of its ask to its fleet, or 0.
+    pub(crate) ticket: u64,
     /// When it joined the queue, or will after its back-off.
     pub(crate) queued_at: Nanos,
     pub(crate) offered_at: Nanos,
@@ -105,6 +109,7 @@ impl Entry {
             number: 0,
             usage: Usage::default(),
             generation: Generation::default(),
+            ticket: 0,
             queued_at: 0,
             offered_at: 0,
             waker: None,
@@ -137,14 +142,17 @@ impl Entry {
     /// Whether it waits to start.
     #[inline]
     pub(crate) fn waits(&self) -> bool {
-        matches!(self.state, State::Queued | State::Offered | State::Passed)
+        matches!(
+            self.state,
+            State::Queued | State::Asked | State::Offered | State::Passed
+        )
     }
 
     pub(super) fn footprint(&self) -> Footprint<'_> {
         Footprint {
             demand: &self.demand,
             is_queued: self.waits() && !self.is_stand_in(),
-            is_offered: self.state == State::Offered,
+            is_offered: matches!(self.state, State::Asked | State::Offered),
         }
     }
 

@@ -20,6 +20,7 @@ use super::slab::{Id, PagedSlab};
 use crate::limiter::demand::{Class, Demand, Key};
 use crate::limiter::error::Error;
 use crate::limiter::feedback::Report;
+use crate::limiter::fleet;
 use crate::limiter::limits::Limits;
 use crate::limiter::policy::{Bounds, Ending, Footprint};
 use crate::rate::time::Nanos;
@@ -54,6 +55,8 @@ pub(crate) struct Queue {
     next_to_call: Option<Id>,
     /// Oldest first.
     offers: PlaceList,
+    asks: PlaceList,
+    asked: usize,
     in_lanes: usize,
     backing_off: usize,
 }
@@ -73,6 +76,8 @@ impl Queue {
             arrivals: ArrivalList::default(),
             next_to_call: None,
             offers: PlaceList::default(),
+            asks: PlaceList::default(),
+            asked: 0,
             in_lanes: 0,
             backing_off: 0,
         }
@@ -236,19 +241,33 @@ impl Queue {
         leads
     }
 
-    /// Makes a queued job an offer, and charges its key.
+    /// Makes a queued job an offer, or asks its fleet for it, and charges its key.
     #[inline]
-    pub(crate) fn offer(&mut self, id: Id, measure: Measure, own: &mut Bounds) {
+    pub(crate) fn offer(&mut self, id: Id, is_ask: bool, measure: Measure, own: &mut Bounds) {
         let job = &mut self.entries[id];
         let (key, lane, flow) = (job.key, job.lane, &mut self.keys.flows[job.flow]);
         job.usage = self.shares.charge(&mut flow.account, &job.demand, measure);
-        job.state = State::Offered;
+        job.state = if is_ask { State::Asked } else { State::Offered };
         own.offer(&job.demand);
         self.keys.states[key].bounds.offer(&job.demand);
         flow.lanes[lane].remove(&mut self.entries, id);
         self.in_lanes -= 1;
-        self.offers.push_back(&mut self.entries, id);
+        self.asked += usize::from(is_ask);
+        let list = if is_ask {
+            &mut self.asks
+        } else {
+            &mut self.offers
+        };
+        list.push_back(&mut self.entries, id);
         self.touch(key);
+    }
+
+    /// Turns an ask into an offer.
+    pub(crate) fn grant(&mut self, id: Id) {
+        self.asks.remove(&mut self.entries, id);
+        self.asked -= 1;
+        self.entries[id].state = State::Offered;
+        self.offers.push_back(&mut self.entries, id);
     }
 
     /// Sets aside a job that waits, and takes back any offer.
@@ -260,12 +279,18 @@ impl Queue {
                 flow.lanes[lane].remove(&mut self.entries, id);
                 self.in_lanes -= 1;
             }
-            State::Offered => {
+            state @ (State::Asked | State::Offered) => {
                 self.shares
                     .refund(&mut flow.account, &job.usage, &job.demand);
                 own.end_offer(&job.demand);
                 self.keys.states[key].bounds.end_offer(&job.demand);
-                self.offers.remove(&mut self.entries, id);
+                self.asked -= usize::from(state == State::Asked);
+                let list = if state == State::Asked {
+                    &mut self.asks
+                } else {
+                    &mut self.offers
+                };
+                list.remove(&mut self.entries, id);
             }
             _ => {}
         }
@@ -440,6 +465,19 @@ impl Queue {
         &self.keys.states[self.entries[id].key].bounds
     }
 
+    pub(crate) fn shared_limits_of(&self, id: Id) -> fleet::Limits {
+        let (own, default) = (
+            &self.keys.states[self.entries[id].key].limits,
+            &self.keys.default_limits,
+        );
+        own.as_deref().unwrap_or(default).shared_over(default)
+    }
+
+    pub(crate) fn has_fleet_view(&self, key: Key) -> bool {
+        let key = self.keys.find(key);
+        key.is_some_and(|key| self.keys.states[key].bounds.fleet_view().is_some())
+    }
+
     /// Adds the key if it is not in memory.
     pub(crate) fn bounds_of_key_mut(&mut self, key: Key) -> &mut Bounds {
         let key = self.keys.find_or_add(key);
@@ -525,10 +563,21 @@ impl Queue {
             .map(|id| (id, self.entries[id].offered_at))
     }
 
-    /// The offer before that one, or the newest.
+    /// The offer or ask before that one, or the newest. One that a store has heard of is left alone.
     #[inline]
     pub(crate) fn offer_before(&self, id: Option<Id>) -> Option<Id> {
-        id.map_or(self.offers.back, |id| PlaceList::before(&self.entries, id))
+        let newest = self.asks.back.or(self.offers.back);
+        let before = id.map_or(newest, |id| PlaceList::before(&self.entries, id));
+        before.filter(|id| self.entries[*id].ticket == 0)
+    }
+
+    /// Oldest first.
+    pub(crate) fn asked_jobs(&self) -> impl Iterator<Item = Id> {
+        successors(self.asks.front, |&id| PlaceList::after(&self.entries, id))
+    }
+
+    pub(crate) fn asked(&self) -> usize {
+        self.asked
     }
 
     /// The jobs that wait, oldest first.
@@ -589,7 +638,7 @@ impl Queue {
     /// Whether any job, or stand-in, is in its place or has an offer.
     #[inline]
     pub(crate) fn is_active(&self) -> bool {
-        self.has_queued() || self.offers.front.is_some()
+        self.has_queued() || self.offers.front.is_some() || self.asked > 0
     }
 
     /// Whether any job is [`State::Queued`].

@@ -3,6 +3,7 @@
 use alloc::sync::Arc;
 use core::task::Waker;
 
+use super::clock::GRACE;
 use super::state::Scheduler;
 use crate::limiter::deadlines::Deadlines;
 use crate::limiter::demand::{Demand, Key};
@@ -10,6 +11,7 @@ use crate::limiter::error::Error;
 use crate::limiter::feedback::Report;
 use crate::limiter::generation::Generation;
 use crate::limiter::limits::Limits;
+use crate::limiter::policy::Bounds;
 use crate::limiter::queue::{Id, Origin, State};
 use crate::limiter::stats::Outcome;
 use crate::rate::time::{NEVER, Nanos};
@@ -94,7 +96,10 @@ impl Scheduler {
             return self.turn_away(id, refusal);
         }
 
-        if arrival.stand_in.is_none() && self.queue.try_start(id, &mut self.bounds) {
+        if arrival.stand_in.is_none()
+            && self.fleet.is_none()
+            && self.queue.try_start(id, &mut self.bounds)
+        {
             return self.begin_attempt(id);
         }
         self.queue[id].queued_at = self.now();
@@ -162,13 +167,11 @@ impl Scheduler {
     /// A moment before which the job cannot start, because of a rate or a timed pause.
     pub(super) fn not_before(&self, id: Id) -> Nanos {
         let (demand, [own, of_key]) = self.bounds_of(id);
-        let of_limiter = own
-            .quotas
-            .not_before(&demand.charges)
-            .max(self.timed_pause_ends_at);
-        of_limiter
-            .max(of_key.quotas.not_before(&demand.charges))
-            .max(of_key.paused_until)
+        let now = self.clock.now();
+        let pauses_end_at = self.timed_pause_ends_at.max(of_key.paused_until);
+        pauses_end_at
+            .max(own.not_before(demand, now))
+            .max(of_key.not_before(demand, now))
     }
 
     /// Puts a loose job at the back of the queue, or in the place of its stand-in.
@@ -196,13 +199,16 @@ impl Scheduler {
                 State::Offered if self.claim(id) => return self.begin_attempt(id),
                 _ => self.make_offers(),
             }
-            if self.queue[id].state() != State::Offered {
+            let job = &self.queue[id];
+            // The queue's bounds apply to it if the store denies it.
+            victim.take_if(|_| job.state() == State::Asked && job.origin() != Origin::Try);
+            if job.state() != State::Offered {
                 let Some(victim) = victim.take() else { break };
                 self.refuse(victim, Error::QueueFull);
             }
         }
         let job = &mut self.queue[id];
-        let gives_up_at = poller.deadlines.gives_up_at(job.queued_at);
+        let mut gives_up_at = poller.deadlines.gives_up_at(job.queued_at);
         // A map that was refused at once would lose all its input to one pause.
         let may_give_up_early = gives_up_at < NEVER && job.origin() != Origin::Item;
         job.gives_up_at = if may_give_up_early {
@@ -210,6 +216,9 @@ impl Scheduler {
         } else {
             NEVER
         };
+        if job.state() == State::Asked {
+            gives_up_at = poller.deadlines.stops_asking_at(job.queued_at, GRACE);
+        }
         if gives_up_at <= self.clock.now()
             || (may_give_up_early && self.not_before(id) > gives_up_at)
         {
@@ -222,8 +231,11 @@ impl Scheduler {
 
     /// If the newcomer makes a queue too long, the job that must go unless the newcomer starts.
     #[inline]
-    fn victim(&mut self, id: Id) -> Option<Id> {
-        let [is_over, key_is_over] = self.bounds_of(id).1.map(|it| it.queued() > it.max_queue());
+    pub(super) fn victim(&mut self, id: Id) -> Option<Id> {
+        // Jobs that wait only for a round trip to the store do not count.
+        let on_their_way = |bounds: &Bounds| self.fleet.as_ref().map_or(0, |_| bounds.offered());
+        let is_over = |it: &Bounds| it.queued().saturating_sub(on_their_way(it)) > it.max_queue();
+        let [is_over, key_is_over] = self.bounds_of(id).1.map(is_over);
         match self.queue[id].origin() {
             Origin::Try => Some(id),
             Origin::Call if is_over || key_is_over => {
@@ -257,9 +269,13 @@ impl Scheduler {
 
     /// Takes a job that is not running out of every list and count.
     pub(super) fn stop_waiting(&mut self, id: Id) {
-        if self.queue[id].waits() {
+        let waited = self.queue[id].waits();
+        if waited {
             self.set_aside(id);
         }
         self.queue.loosen(id, &mut self.bounds);
+        if waited && self.fleet.is_some() {
+            self.lift_where_none_wait(id);
+        }
     }
 }

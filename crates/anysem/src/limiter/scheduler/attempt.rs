@@ -32,7 +32,10 @@ impl Scheduler {
             last_failed_at: job.last_failed_at,
         };
         self.totals.attempts += 1;
-        let (at, follower) = (self.clock.fresh(), job.follower.take());
+        if self.fleet.is_some() {
+            self.report_start(id);
+        }
+        let (at, follower) = (self.clock.fresh(), self.queue[id].follower.take());
         Progress::Started { id, at, follower }
     }
 
@@ -51,6 +54,9 @@ impl Scheduler {
         };
         self.queue.finish(id, &mut self.bounds, &ending);
         self.note_limit(old_limit);
+        if self.fleet.is_some() {
+            self.report_end(id, report);
+        }
         if let Some(wait) = report.throttled {
             let number = self.queue[id].start.number;
             let pause = self.retry.pause_for(wait, number, || duration(ending.now));

@@ -7,19 +7,25 @@ use super::state::Scheduler;
 use crate::Rate;
 use crate::limiter::demand::{Key, QuotaId};
 use crate::limiter::error::Error;
+use crate::limiter::fleet::{Note, Quota, Scope};
 use crate::limiter::queue::{BATCH, Id, State};
 use crate::rate::time::{NEVER, Nanos, nanos};
 
 impl Scheduler {
     pub(crate) fn set_limit(&mut self, limit: usize) {
-        let old = self.bounds.limit();
-        self.bounds.set_limit(limit, self.totals.attempts);
-        self.note_limit(old);
+        self.tell_fleet(|| Note::SetLimit(limit));
+        self.change_limit(limit);
         self.refuse_impossible();
     }
 
+    pub(super) fn change_limit(&mut self, limit: usize) {
+        let old = self.bounds.limit();
+        self.bounds.set_limit(limit, self.totals.attempts);
+        self.note_limit(old);
+    }
+
     /// Fails if the quota has several periods, and that of `rate` is none of them.
-    pub(crate) fn set_quota(&mut self, quota: QuotaId, rate: Rate) -> bool {
+    pub(crate) fn set_quota(&mut self, (name, quota): (&str, QuotaId), rate: Rate) -> bool {
         self.is_timed = true;
         let now = self.now();
         if !self.bounds.quotas.replace(quota, rate, now) {
@@ -30,11 +36,17 @@ impl Scheduler {
             self.bounds
                 .recount(self.queue.claims_on(self.queue.all_jobs()));
         }
+        self.tell_fleet(|| {
+            Note::SetQuota(Quota {
+                name: name.into(),
+                rate,
+            })
+        });
         self.refuse_impossible();
         true
     }
 
-    fn refuse_impossible(&mut self) {
+    pub(super) fn refuse_impossible(&mut self) {
         if self.bounds.may_have_impossible_jobs() {
             let waiting = self.queue.waiting().collect();
             self.refuse_if(waiting, |this, id| this.check_possible(id).err());
@@ -59,6 +71,7 @@ impl Scheduler {
     }
 
     pub(crate) fn pause_for(&mut self, duration: Duration) {
+        self.tell_fleet(|| Note::PauseFor(Scope::Limiter, duration));
         self.is_timed = true;
         let until = self.now().saturating_add(nanos(duration));
         self.timed_pause_ends_at = self.timed_pause_ends_at.max(until);
@@ -67,12 +80,18 @@ impl Scheduler {
     }
 
     pub(crate) fn cancel_pause_for(&mut self) {
+        self.tell_fleet(|| Note::CancelPause);
         self.timed_pause_ends_at = 0;
         self.set_paused(self.is_paused);
     }
 
     pub(crate) fn pause_key_for(&mut self, key: Key, duration: Duration) {
+        self.tell_fleet(|| Note::PauseFor(Scope::Key(key.into()), duration));
         let until = self.attend_to_keys().saturating_add(nanos(duration));
+        self.hold_key_until(key, until);
+    }
+
+    pub(super) fn hold_key_until(&mut self, key: Key, until: Nanos) {
         let bounds = self.queue.bounds_of_key_mut(key);
         bounds.paused_until = bounds.paused_until.max(until);
         self.wake_hopeless(self.queue.jobs_of(key).take(BATCH).collect(), until);

@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use super::fleet::Admission;
 use super::state::Scheduler;
 use crate::limiter::demand::Class;
 use crate::limiter::policy::{Lack, Line, Turn};
@@ -82,7 +83,11 @@ impl Scheduler {
             match line.judge(&self.bounds, demand, now) {
                 Turn::Go if offers == BATCH => return self.note_due(now, id),
                 Turn::Go => {
-                    self.offer(id, overdue_since);
+                    match self.fleet.is_some().then(|| self.admit(id)) {
+                        Some(Admission::Stop) => return self.stall.lacks_slots = true,
+                        Some(Admission::Held) => {}
+                        step => self.offer(id, step == Some(Admission::Ask), overdue_since),
+                    }
                     offers += 1;
                 }
                 Turn::Behind => left_out.push(demand.charges.class()),
@@ -96,6 +101,10 @@ impl Scheduler {
                     self.queue.set_turn(id, true);
                     self.stall.lacks_slots = true;
                     break;
+                }
+                Turn::Stop(Lack::FleetSlots { until }) => {
+                    self.stall.lacks_slots = true;
+                    return self.note_due(until, id);
                 }
                 Turn::Stop(pause) => return self.note_due(pause.ends_at(now), id),
             }
@@ -116,7 +125,7 @@ impl Scheduler {
 
     /// Keeps slots and tokens for the job, and wakes it to claim them.
     #[inline]
-    fn offer(&mut self, id: Id, overdue_since: Option<Nanos>) {
+    pub(super) fn offer(&mut self, id: Id, is_ask: bool, overdue_since: Option<Nanos>) {
         let (now, job) = (self.clock.now(), &mut self.queue[id]);
         self.watch.relieve(id);
         job.offered_at = now;
@@ -134,9 +143,13 @@ impl Scheduler {
             self.excuse_lateness(id, since.max(self.queue[id].queued_at));
         }
         let needs_stand_in = self.needs_stand_in(id);
-        self.queue.offer(id, measure, &mut self.bounds);
-        self.wake(id);
-        self.watch.last_offer_at = now;
+        self.queue.offer(id, is_ask, measure, &mut self.bounds);
+        if is_ask {
+            self.wake_task();
+        } else {
+            self.wake(id);
+            self.watch.last_offer_at = now;
+        }
         if needs_stand_in {
             self.add_stand_in(id);
         }
@@ -154,7 +167,8 @@ impl Scheduler {
     /// Ends the offer of the job that is being polled. Returns whether it has started.
     #[inline]
     pub(super) fn claim(&mut self, id: Id) -> bool {
-        if !self.queue.claim(id, &mut self.bounds) {
+        let is_granted = self.fleet.is_none() || self.has_fresh_grant(id);
+        if !(is_granted && self.queue.claim(id, &mut self.bounds)) {
             self.withdraw(id);
             return false;
         }
@@ -173,6 +187,9 @@ impl Scheduler {
 
     /// A job that waits loses any offer, and stops competing until it is polled.
     pub(super) fn set_aside(&mut self, id: Id) {
+        if self.fleet.is_some() {
+            self.give_back(id);
+        }
         self.queue.pass(id, &mut self.bounds);
         self.watch.relieve(id);
         let follower = self.queue[id].follower.take();
@@ -180,7 +197,7 @@ impl Scheduler {
     }
 
     /// Puts an offered job back in its place.
-    fn withdraw(&mut self, id: Id) {
+    pub(super) fn withdraw(&mut self, id: Id) {
         self.set_aside(id);
         self.queue.join_lane(id);
     }

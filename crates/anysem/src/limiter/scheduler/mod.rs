@@ -28,6 +28,7 @@
 //! | `watch.rs` | Who must wake when |
 //! | `controls.rs` | Changes of limit, rate and pause; clear and close |
 //! | `bottleneck.rs` | What the keys compete for |
+//! | `fleet/` | The step that a fleet adds |
 //! | `standing.rs` | What a server's client is told |
 //! | `clock.rs`, `snapshot.rs`, `state.rs` | The time; reading the state; the state itself |
 
@@ -37,6 +38,7 @@ mod bottleneck;
 mod clock;
 mod controls;
 mod dispatch;
+mod fleet;
 mod retry;
 mod snapshot;
 mod stand_in;
@@ -46,6 +48,7 @@ mod state;
 mod watch;
 
 pub(super) use admission::{Arrival, Poller, Progress};
+pub(super) use fleet::Farewell;
 pub(super) use retry::Failure;
 #[cfg(feature = "http")]
 pub(crate) use standing::Standing;

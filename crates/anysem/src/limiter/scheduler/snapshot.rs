@@ -30,6 +30,10 @@ impl Scheduler {
         self.bounds.paused_until > self.clock.now()
     }
 
+    fn is_unreachable(&self) -> bool {
+        self.fleet.as_ref().is_some_and(|it| it.is_unreachable)
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
         self.generations.is_closed()
     }
@@ -49,9 +53,14 @@ impl Scheduler {
             backing_off: self.queue.backing_off(),
             keys: self.queue.keys(),
             is_paused: self.is_paused(),
+            is_unreachable: self.is_unreachable(),
             open_breakers: self.queue.open_breakers(),
             oldest_wait: duration(oldest.map_or(0, |id| now - self.queue[id].queued_at)),
-            quotas: quota_stats(&self.bounds, names, now),
+            quotas: quota_stats(
+                &self.bounds,
+                self.fleet.as_ref().map_or(names, |it| it.names()),
+                now,
+            ),
             totals: self.totals,
         }
     }
@@ -75,7 +84,8 @@ impl Scheduler {
     /// For a job that waits.
     pub(crate) fn is_held_by_key(&self, id: Id) -> bool {
         let (job, of_key) = (&self.queue[id], self.queue.key_bounds(id));
-        job.state() != State::Offered && of_key.lack(job.demand(), self.clock.now()).is_some()
+        !matches!(job.state(), State::Asked | State::Offered)
+            && of_key.lack(job.demand(), self.clock.now()).is_some()
     }
 
     /// Why the queue is not moving, in words for `Debug`.
@@ -83,6 +93,8 @@ impl Scheduler {
         let reason = match self.stall.lacks_tokens.first().copied() {
             _ if self.queued() == 0 => return None,
             _ if self.is_paused() => "the end of a pause",
+            _ if self.is_unreachable() => "its fleet's store, which cannot be reached",
+            _ if self.queue.asked() > 0 => "an answer from its fleet's store",
             Some(Lack::Tokens { quota, due, .. }) if due > self.clock.now() => {
                 return Some(("the quota ", names.name_of(quota)?));
             }
@@ -103,5 +115,5 @@ fn quota_stats(bounds: &Bounds, names: &Limits, now: Nanos) -> Vec<QuotaStats> {
         available: left.tokens,
         more_in: duration(left.more_in),
     };
-    bounds.quotas.left(now).map(stats).collect()
+    bounds.left(now).map(stats).collect()
 }

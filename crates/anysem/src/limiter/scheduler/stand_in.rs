@@ -4,7 +4,7 @@
 //! one start and the other keys all the rest. So an item that is offered a start leaves a *stand-in*
 //! in the queue, which leaves another if it is offered one too. Each next item takes the place, and
 //! any offer, of the first stand-in. A chain of them is dropped when its item is not polled, or when
-//! the map has no next item.
+//! the map has no next item. In a fleet, stand-ins let a map ask for many items in one message.
 
 use super::state::Scheduler;
 use crate::limiter::queue::{BATCH, Id, Origin, State};
@@ -17,11 +17,12 @@ impl Scheduler {
         matches!(job.origin(), Origin::Item | Origin::StandIn)
             && job.follower.is_none()
             && self.stand_ins < BATCH
-            && self.queue.competitors() > 1
+            && (job.demand().likely_followers > 0 || self.queue.competitors() > 1)
     }
 
     pub(super) fn add_stand_in(&mut self, leader: Id) {
-        let demand = self.queue[leader].demand().clone();
+        let mut demand = self.queue[leader].demand().clone();
+        demand.likely_followers = demand.likely_followers.saturating_sub(1);
         let id = self.queue.insert(&demand, Origin::StandIn);
         self.queue[id].queued_at = self.queue[leader].queued_at;
         self.queue.enqueue(id, None, &mut self.bounds);
@@ -33,9 +34,18 @@ impl Scheduler {
     pub(super) fn replace_stand_in(&mut self, stand_in: Id, item: Id) {
         let had_offer = self.queue[stand_in].state() == State::Offered;
         self.queue[item].follower = self.queue[stand_in].follower.take();
+        let is_like = self.queue[stand_in]
+            .demand()
+            .is_like(self.queue[item].demand());
+        let old = &mut self.queue[stand_in];
+        let ask =
+            (old.ticket > 0 && is_like).then(|| (core::mem::take(&mut old.ticket), old.offered_at));
         self.stop_waiting(stand_in);
         let leads = self.queue.enqueue(item, Some(stand_in), &mut self.bounds);
         self.drop_stand_ins(Some(stand_in));
+        if let Some(ask) = ask {
+            return self.inherit(item, ask, had_offer);
+        }
         if had_offer && leads {
             self.take_missed_turn(item);
         }

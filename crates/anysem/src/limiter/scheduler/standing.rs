@@ -1,13 +1,14 @@
 //! What a server tells a client about a refusal, and about its quota.
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::cmp::Reverse;
 use core::time::Duration;
 
 use super::state::Scheduler;
 use crate::limiter::demand::Demand;
 use crate::limiter::limits::Limits;
-use crate::limiter::policy::{Allowance, Lack};
+use crate::limiter::policy::{Allowance, Bounds, Lack};
 use crate::rate::time::{NEVER, duration};
 
 /// How things stand for another request like the last.
@@ -30,8 +31,19 @@ impl Scheduler {
         let (now, own, is_paused) = (self.clock.now(), &self.bounds, self.is_paused());
         let of_key = self.queue.view_key(demand.key, key_limits).bounds;
 
-        let is_held_by_key =
-            of_key.queued() >= of_key.max_queue().max(1) || of_key.lack(demand, now).is_some();
+        let denials = |bounds: &Bounds| {
+            let recent = bounds.fleet_view().filter(|it| now < it.forgotten_at());
+            Vec::from_iter(
+                recent
+                    .into_iter()
+                    .flat_map(|it| it.holds(&demand.charges))
+                    .copied(),
+            )
+            .into_iter()
+        };
+        let is_held_by_key = of_key.queued() >= of_key.max_queue().max(1)
+            || of_key.lack(demand, now).is_some()
+            || denials(of_key).next().is_some();
         // A light job is also held back by what the next job lacks.
         let next = self.stall.lacks_tokens.iter().copied();
         let mut lacks = next.chain(own.lack(demand, now)).peekable();
@@ -57,11 +69,19 @@ impl Scheduler {
         let left = quotas
             .into_iter()
             .flatten()
-            .flat_map(|it| it.quotas.left_for(&demand.charges, now));
+            .flat_map(|it| it.left_for(demand, now));
         Standing {
-            is_over_allowance: !is_down && (is_held_by_key || is_held_by_quota),
+            is_over_allowance: !is_down
+                && (is_held_by_key
+                    || is_held_by_quota
+                    || denials(own).any(|it| it.tokens.is_some())),
             retry_after: (due < NEVER).then(|| duration(due - now)),
-            tightest: left.min_by_key(|it| (it.starts, Reverse(it.more_in))),
+            tightest: left.min_by_key(|it| {
+                (
+                    it.tokens / u64::from(demand.charges.get(it.quota)),
+                    Reverse(it.more_in),
+                )
+            }),
         }
     }
 }

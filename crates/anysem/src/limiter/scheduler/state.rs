@@ -6,6 +6,7 @@ use core::task::Waker;
 
 use super::bottleneck::Bottleneck;
 use super::clock::{Clock, Lateness};
+use super::fleet::{Farewell, Fleet};
 use crate::AnyTimer;
 use crate::Retry;
 use crate::limiter::demand::Demand;
@@ -24,6 +25,9 @@ pub(crate) struct Config {
     pub(crate) limits_per_key: Limits,
     pub(crate) evicts: bool,
     pub(crate) retry: Option<Retry>,
+    /// Set if a fleet shares the limiter.
+    pub(crate) farewell: Option<Farewell>,
+    pub(crate) share_when_unreachable: Option<f64>,
 }
 
 /// What a change leaves to be done outside the lock. Mostly that is one wake, or nothing.
@@ -37,7 +41,7 @@ pub(crate) struct Effects {
 pub(crate) struct MoreEffects {
     pub(crate) to_wake: Vec<Waker>,
     /// Dropping a waker may drop a task, and with it another job.
-    pub(super) to_drop: Option<Waker>,
+    pub(super) to_drop: Vec<Waker>,
     pub(crate) old_and_new_limit: Option<(usize, usize)>,
     pub(crate) became_idle: bool,
     pub(crate) breaker_became_open: Option<bool>,
@@ -50,9 +54,17 @@ impl Effects {
     }
 
     #[inline]
+    pub(super) fn wake(&mut self, waker: Option<Waker>) {
+        match self.to_wake {
+            None => self.to_wake = waker,
+            Some(_) => self.more().to_wake.extend(waker),
+        }
+    }
+
+    #[inline]
     pub(super) fn drop_later(&mut self, waker: Option<Waker>) {
-        if waker.is_some() {
-            self.more().to_drop = waker;
+        if let Some(waker) = waker {
+            self.more().to_drop.push(waker);
         }
     }
 }
@@ -102,6 +114,7 @@ pub(crate) struct Scheduler {
     /// The default policy if none is set, since `throttled` needs its cap and jitter either way.
     pub(super) retry: Retry,
     pub(super) generations: Generations,
+    pub(super) fleet: Option<Box<Fleet>>,
     pub(super) stall: Stall,
     pub(super) bottleneck: Bottleneck,
     pub(super) watch: Watch,
@@ -115,11 +128,14 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     pub(crate) fn new(timer: AnyTimer, config: Config) -> Self {
-        let keeps_records =
-            config.limits_per_key != Limits::default() || config.limits.adaptive.is_some();
+        let keeps_records = config.limits_per_key != Limits::default()
+            || config.limits.adaptive.is_some()
+            || config.farewell.is_some();
+        let fleet = |farewell| Fleet::new(&config.limits, config.share_when_unreachable, farewell);
         let mut bounds = Bounds::new(&config.limits);
         bounds.quotas.reserve();
         Self {
+            fleet: config.farewell.map(fleet).map(Box::new),
             clock: Clock::new(timer),
             is_timed: keeps_records || !config.limits.quotas.is_empty(),
             keeps_records,
@@ -185,13 +201,15 @@ impl Scheduler {
         self.bottleneck.record(time, self.queue.typical_hold());
         for lack in &self.stall.lacks_tokens {
             if let Lack::Tokens {
+                quota,
                 period,
                 has_slots: true,
                 ..
             } = *lack
             {
                 let unused = 1.0 - self.bounds.load() as f64 / self.bounds.limit() as f64;
-                let rate = self.bounds.quotas.rates().nth(period);
+                let mut rates = self.bounds.quotas.rates().skip(period.unwrap_or(0));
+                let rate = rates.find(|it| it.0 == quota);
                 rate.inspect(|rate| self.bottleneck.blame(*rate, time as f64 * unused));
             }
         }
@@ -208,12 +226,9 @@ impl Scheduler {
     #[inline]
     pub(super) fn wake(&mut self, id: Id) {
         let job = &mut self.queue[id];
-        if let Some(waker) = job.waker.take() {
+        if job.waker.is_some() {
             job.woken_at = self.clock.now();
-            match self.effects.to_wake {
-                None => self.effects.to_wake = Some(waker),
-                Some(_) => self.effects.more().to_wake.push(waker),
-            }
+            self.effects.wake(job.waker.take());
         }
     }
 
