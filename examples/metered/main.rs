@@ -2,9 +2,14 @@
 //! an outage, with a breaker and without.
 //!
 //! `cargo run --example metered`
+//!
+//! With a Redis URL, it runs three worker processes instead, with one limiter and with one each.
+//!
+//! `cargo run --example metered -- redis://127.0.0.1:6379`
 
 mod api;
 mod client;
+mod fleet;
 mod server;
 
 use std::time::Duration;
@@ -24,8 +29,16 @@ const BATCH: u32 = 600;
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    if let [flag, api_address, redis_url @ ..] = &arguments[..] {
+        require(flag == "--worker", "give one Redis URL, or nothing")?;
+        return fleet::work(api_address, redis_url.first().map(String::as_str)).await;
+    }
     println!("The server allows {REQUESTS} requests and {TOKENS} tokens in any second.");
     println!("It also bans the client for a second, once.");
+    if let [redis_url] = &arguments[..] {
+        return fleet::compare(redis_url).await;
+    }
     compare_feedback().await?;
     compare_breakers().await
 }

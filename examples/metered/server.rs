@@ -30,6 +30,7 @@ pub(crate) struct Server {
 pub(crate) struct Usage {
     pub(crate) replies: u32,
     pub(crate) refusals: u32,
+    pub(crate) bans: u32,
     pub(crate) failures: u32,
     /// Of the tokens that were allowed in the time outside bans.
     pub(crate) part_of_quota: f64,
@@ -70,6 +71,7 @@ impl Server {
         Usage {
             replies: meter.replies,
             refusals: meter.refusals,
+            bans: meter.bans,
             failures: meter.failures,
             part_of_quota: f64::from(meter.tokens) / f64::from(TOKENS) / open.as_secs_f64(),
         }

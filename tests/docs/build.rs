@@ -14,7 +14,7 @@ fn main() -> io::Result<()> {
         .collect::<io::Result<Vec<_>>>()?;
     pages.retain(|path| path.extension().is_some_and(|ending| ending == "md"));
     // anysem-redis runs its own pages, because nothing else may depend on that crate.
-    pages.retain(|path| !path.ends_with("redis.md") && !path.ends_with("redis-deployment.md"));
+    pages.retain(|path| !path.ends_with("fleet.md") && !path.ends_with("redis-deployment.md"));
 
     let modules = pages.iter().map(|path| {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();

@@ -9,11 +9,12 @@ use futures_util::future::join_all;
 use crate::connection::Connection;
 use crate::error::{Error, ErrorKind};
 use crate::handle::Handle;
-use crate::layout::{self, Script, encode_limit, encode_rate};
+use crate::layout::{self, Script};
 use crate::protocol::Operation;
 use crate::rate::RateLimiter;
 use crate::resource::Resource;
 use crate::semaphore::Semaphore;
+use crate::words::{encode_limit, encode_rate};
 
 /// A connection to one server, to a Cluster or to a primary under Sentinel. It reconnects by
 /// itself. Clones are cheap and share it.
@@ -157,6 +158,7 @@ impl Client {
     /// Returns every permit and every place in a queue that this client and its clones hold, and
     /// disconnects. Call it before the process exits, so that others need not wait out its leases.
     ///
+    /// Its limiters close, and their running jobs end as `LeaseLost`.
     /// Waiters and later calls fail as [`Closed`](ErrorKind::Closed). Holders are told
     /// [`LeaseRevoked`](ErrorKind::LeaseRevoked), so a job under `run` is not polled again. This
     /// does not wait for them to stop: to let jobs finish, await them first.
@@ -214,17 +216,8 @@ impl Client {
     ) -> Result<Arc<Handle>, Error> {
         let resource = Resource::new(self.connection.clone(), script, name, &setting)?;
         let deadline = self.connection.deadline();
-        match resource.call(Operation::Open { adopts }, deadline).await {
-            Ok(_) => Ok(Handle::start(resource)),
-            // So far, its message is only the stored setting.
-            Err(error) if error.kind() == ErrorKind::Mismatch => {
-                let [stored, wanted] = [&*error.to_string(), &setting].map(script.describe);
-                let message =
-                    format!("{name:?} is in use with {stored}, but was opened with {wanted}");
-                Err(Error::new(ErrorKind::Mismatch, message))
-            }
-            Err(error) => Err(error),
-        }
+        resource.call(Operation::Open { adopts }, deadline).await?;
+        Ok(Handle::start(resource))
     }
 }
 

@@ -1,17 +1,16 @@
 //! What is stored on the server and sent through it. Releases that run side by side must agree on
 //! all of it, so a change that an older release would misread needs a new layout version.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use anysem::Rate;
-
 use crate::error::{Error, ErrorKind};
+use crate::words::{describe_limits, describe_rate};
 
 /// A server-side script, with the keys that it works on.
 pub(crate) struct Script {
     pub(crate) source: &'static str,
-    pub(crate) hash: String,
+    hash: OnceLock<String>,
     /// Puts a stored setting into words.
     pub(crate) describe: fn(&str) -> String,
     /// The error for a request that can never fit.
@@ -21,44 +20,49 @@ pub(crate) struct Script {
     pub(crate) holder_keys: usize,
 }
 
-macro_rules! script {
-    ($policy:literal, $key_suffixes:expr, $holder_keys:expr, $describe:expr, $too_large:expr) => {
-        LazyLock::new(|| {
-            let source = concat!(
-                include_str!("scripts/prelude.lua"),
-                include_str!($policy),
-                include_str!("scripts/leases.lua"),
-                include_str!("scripts/recovery.lua"),
-                include_str!("scripts/queue.lua"),
-                include_str!("scripts/reply.lua"),
-            );
-            Script {
-                source,
-                hash: redis::Script::new(source).get_hash().to_owned(),
-                describe: $describe,
-                too_large: $too_large,
-                key_suffixes: $key_suffixes,
-                holder_keys: $holder_keys,
-            }
-        })
+/// Joins a script's files, as scripts/prelude.lua lists them.
+macro_rules! source {
+    ($($policy:literal),+; $operations:literal) => {
+        concat!(
+            include_str!("scripts/prelude.lua"),
+            $(include_str!(concat!("scripts/", $policy)),)+
+            include_str!("scripts/leases.lua"),
+            include_str!("scripts/recovery.lua"),
+            include_str!(concat!("scripts/", $operations)),
+            include_str!("scripts/reply.lua"),
+        )
     };
 }
 
-pub(crate) static SEMAPHORE: LazyLock<Script> = script!(
-    "scripts/semaphore.lua",
-    &["sem", "sem:leases", "sem:queue"],
-    2,
-    |limit| format!("a limit of {limit}"),
-    ErrorKind::TooHeavy
-);
+pub(crate) static SEMAPHORE: Script = Script {
+    source: source!("semaphore.lua"; "queue.lua"),
+    hash: OnceLock::new(),
+    describe: |limit| format!("a limit of {limit}"),
+    too_large: ErrorKind::TooHeavy,
+    key_suffixes: &["sem", "sem:leases", "sem:queue"],
+    holder_keys: 2,
+};
 
-pub(crate) static RATE: LazyLock<Script> = script!(
-    "scripts/rate.lua",
-    &["rate", "rate:leases", "rate:queue", "rate:log"],
-    4,
-    describe_rate,
-    ErrorKind::TooCostly
-);
+pub(crate) static RATE: Script = Script {
+    source: source!("rate.lua"; "queue.lua"),
+    hash: OnceLock::new(),
+    describe: describe_rate,
+    too_large: ErrorKind::TooCostly,
+    key_suffixes: &["rate", "rate:leases", "rate:queue", "rate:log"],
+    holder_keys: 4,
+};
+
+pub(crate) static LIMITER: Script = Script {
+    source: source!(
+        "limiter/window.lua", "limiter/ledger.lua", "limiter/turns.lua", "limiter/policy.lua";
+        "limiter/exchange.lua"
+    ),
+    hash: OnceLock::new(),
+    describe: describe_limits,
+    too_large: ErrorKind::TooCostly,
+    key_suffixes: &["lim", "lim:leases", "lim:queue"],
+    holder_keys: 3,
+};
 
 /// The code of the scripts' error for keys of another layout version.
 pub(crate) const UNKNOWN_LAYOUT: &str = "ANYSEMLAYOUT";
@@ -87,6 +91,11 @@ fn hash_tag(name: &str) -> Result<String, Error> {
 }
 
 impl Script {
+    pub(crate) fn hash(&self) -> &str {
+        let hash = || redis::Script::new(self.source).get_hash().to_owned();
+        self.hash.get_or_init(hash)
+    }
+
     pub(crate) fn keys(&self, prefix: &str, name: &str) -> Result<Vec<String>, Error> {
         let hash_tag = hash_tag(name)?;
         let key = |suffix| format!("{prefix}anysem:{{{hash_tag}}}:{suffix}");
@@ -94,35 +103,9 @@ impl Script {
     }
 }
 
-pub(crate) fn encode_limit(limit: usize) -> Result<String, Error> {
-    match u32::try_from(limit) {
-        Ok(1..) => Ok(limit.to_string()),
-        _ => {
-            let message = format!("the limit must be from 1 to {}, not {limit}", u32::MAX);
-            Err(Error::new(ErrorKind::InvalidInput, message))
-        }
-    }
-}
-
-pub(crate) fn encode_rate(rate: Rate) -> String {
-    let nanos = rate.period().as_nanos();
-    if rate.is_unpaced() {
-        return format!("{} {nanos} unpaced", rate.tokens());
-    }
-    format!("{} {nanos} {}", rate.tokens(), rate.burst_size())
-}
-
-fn describe_rate(setting: &str) -> String {
-    let numbers: Vec<f64> = setting.split(' ').flat_map(str::parse).collect();
-    match numbers[..] {
-        [tokens, nanos, burst] => {
-            format!("a rate of {tokens} in {} s (burst {burst})", nanos / 1e9)
-        }
-        [tokens, nanos] if setting.ends_with(" unpaced") => {
-            format!("a rate of {tokens} in {} s (unpaced)", nanos / 1e9)
-        }
-        _ => format!("the rate {setting:?}"),
-    }
+/// Where a Limiter whose first key is `state` keeps the ledger of the key with this hash.
+pub(crate) fn ledger_key(state: &str, hash: u128) -> String {
+    format!("{state}:key:{hash:x}")
 }
 
 /// The channel on which the scripts tell a client about its requests.
@@ -165,6 +148,8 @@ impl Status {
 pub(crate) struct WakeUp {
     pub(crate) resource: u64,
     pub(crate) request: u64,
+    /// For a Limiter, the hash of the key that it is about.
+    pub(crate) key: Option<u128>,
     pub(crate) status: Status,
     /// With `Queued`, how long until the client should call again.
     pub(crate) wait: Duration,
@@ -177,9 +162,11 @@ impl WakeUp {
         let mut words = message.split(' ');
         let (_client, numbers) = words.next()?.split_once(':')?;
         let (resource, request) = numbers.split_once('.')?;
+        let (request, key) = request.split_once('/').unwrap_or((request, ""));
         Some(Self {
             resource: resource.parse().ok()?,
             request: request.parse().ok()?,
+            key: u128::from_str_radix(key, 16).ok(),
             status: Status::parse(words.next()?)?,
             wait: Duration::from_micros(words.next()?.parse().ok()?),
             era: words.next().and_then(|era| era.parse().ok()),

@@ -24,6 +24,7 @@ use crate::events;
 use crate::layout::Status;
 use crate::release_queue::ReleaseQueue;
 use crate::runtime::Runtime;
+use crate::woken_keys::WokenKeys;
 
 /// The request that stands for the opened name itself. It has no weight, and is not in the table.
 pub(crate) const MEMBER: u64 = 0;
@@ -96,6 +97,7 @@ pub(crate) struct LeaseTable {
     pub(crate) renewal: Alarm,
     /// When the passing of time may let the server serve a waiter.
     pub(crate) recheck: Alarm,
+    pub(crate) woken_keys: WokenKeys,
     /// Why calls fail, once the task that renews the leases is gone.
     pub(crate) closed: OnceLock<Error>,
 }
@@ -111,6 +113,7 @@ impl LeaseTable {
             releases: ReleaseQueue::default(),
             renewal: Alarm::default(),
             recheck: Alarm::default(),
+            woken_keys: WokenKeys::default(),
             closed: OnceLock::new(),
         }
     }

@@ -5,13 +5,14 @@
 
 // From the public types down to the network. Each module uses only those listed after it:
 //
+//   limiter                                     a shared Limiter, and its store
 //   builder, client, semaphore, rate, permit    the public types
 //   lease                                       one request, queued or granted
 //   handle, background                          an opened name, and the task that renews its leases
 //   resource, protocol                          the calls to a name's script
 //   connection                                  finds the right server, reconnects and retries
 //   registry, lease_table, release_queue        what this process knows of its requests
-//   layout, and scripts/                        what is stored on the server
+//   layout, words, and scripts/                 what is stored on the server
 mod alarm;
 mod background;
 mod builder;
@@ -23,6 +24,7 @@ mod handle;
 mod layout;
 mod lease;
 mod lease_table;
+mod limiter;
 mod permit;
 mod protocol;
 mod rate;
@@ -32,6 +34,8 @@ mod resource;
 mod runtime;
 mod semaphore;
 mod timing;
+mod woken_keys;
+mod words;
 
 pub use builder::Builder;
 pub use client::Client;

@@ -1,8 +1,9 @@
 //! The operands and the reply of a script, as in scripts/queue.lua and scripts/reply.lua.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use redis::Cmd;
+use redis::{Cmd, Value};
 
 use crate::layout::Status;
 use crate::lease_table::{Claim, MEMBER};
@@ -33,6 +34,14 @@ pub(crate) enum Operation<'a> {
     Leave(&'a [u64]),
     /// Only what every call does: end overdue leases, serve the queue, keep the keys alive.
     Check,
+    /// A Limiter's message, as in scripts/limiter/exchange.lua.
+    Exchange {
+        /// As for `Open`, if it is the first.
+        adopts: Option<bool>,
+        /// The hashes of the keys whose ledgers it touches.
+        keys: &'a BTreeSet<u128>,
+        operands: &'a [Vec<u8>],
+    },
 }
 
 impl Operation<'_> {
@@ -46,6 +55,9 @@ impl Operation<'_> {
             Self::Renew { .. } => "renew",
             Self::Leave(_) => "leave",
             Self::Check => "check",
+            Self::Exchange { adopts, .. } => {
+                adopts.map_or("renew", |adopts| Self::Open { adopts }.name())
+            }
         }
     }
 
@@ -73,6 +85,7 @@ impl Operation<'_> {
             }
             Self::Leave(requests) => requests.iter().fold(command, |all, &one| all.arg(id(one))),
             Self::Check => command,
+            Self::Exchange { operands, .. } => command.arg(id(MEMBER)).arg(operands),
         };
     }
 }
@@ -131,10 +144,22 @@ pub(crate) struct Reply {
     pub(crate) statuses: Vec<Status>,
     /// Whether an earlier copy of the call may have done the work.
     pub(crate) is_repeat: bool,
+    /// A Limiter's status and answers.
+    pub(crate) lists: [Vec<Value>; 2],
 }
 
 impl Reply {
-    pub(crate) fn parse(text: &str, is_repeat: bool) -> Option<(Self, Memento)> {
+    pub(crate) fn parse(value: Value, is_repeat: bool) -> Option<(Self, Memento)> {
+        let (text, lists) = match value {
+            Value::Array(_) => {
+                let (text, status, answers) = redis::from_redis_value(value).ok()?;
+                (text, [status, answers])
+            }
+            _ => (
+                redis::from_redis_value::<String>(value).ok()?,
+                [vec![], vec![]],
+            ),
+        };
         let (memento, numbers) = text.rsplit_once('|')?;
         let (memento, mut numbers) = (Memento::parse(memento)?, numbers.split(' '));
         let reply = Self {
@@ -146,6 +171,7 @@ impl Reply {
             recheck: numbers.next()?.parse().ok().map(Duration::from_micros),
             statuses: numbers.map(Status::parse).collect::<Option<_>>()?,
             is_repeat,
+            lists,
         };
         Some((reply, memento))
     }

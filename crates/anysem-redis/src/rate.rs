@@ -7,8 +7,8 @@ use anysem::Rate;
 
 use crate::error::Error;
 use crate::handle::Handle;
-use crate::layout::encode_rate;
 use crate::lease::Lease;
+use crate::words::encode_rate;
 
 /// Makes callers in every process with the same server and name keep to one [`Rate`].
 ///

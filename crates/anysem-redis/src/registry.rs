@@ -66,6 +66,9 @@ impl Registry {
             // Only a call can bring this client into the new era. The renewal then finds any grant.
             return table.renewal.set_by(now);
         }
+        if let Some(key) = wake_up.key {
+            return table.woken_keys.add(key);
+        }
         match wake_up.status {
             Status::Queued => table.recheck.set_by(now + wake_up.wait),
             status => table.apply(wake_up.request, status, wake_up.era.unwrap_or(table.era())),

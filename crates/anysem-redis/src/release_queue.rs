@@ -64,6 +64,11 @@ impl ReleaseQueue {
         self.0.send_modify(|queue| queue.take_out(count));
     }
 
+    pub(crate) fn done_with_all(&self) {
+        self.0
+            .send_modify(|queue| queue.take_out(queue.requests.len()));
+    }
+
     /// Tells those who flush, and forgets the requests whose leases have ended by `now`.
     pub(crate) fn failed(&self, error: Error, now: Duration) {
         self.0.send_modify(|queue| {

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redis::Cmd;
 use redis::cluster_routing::Slot;
+use redis::{Cmd, Value};
 
 use crate::connection::{Attempt, Call, Connection, Failure, Purpose, Remedy};
 use crate::error::{Error, ErrorKind};
@@ -114,7 +114,7 @@ impl Resource {
     }
 
     /// Tells `on_failure` the cause of each attempt that fails.
-    async fn call_for(
+    pub(crate) async fn call_for(
         &self,
         purpose: Purpose,
         operation: Operation<'_>,
@@ -129,14 +129,35 @@ impl Resource {
             on_failure,
         };
         let send = |attempt| async move { self.send(&attempt, operation).await };
-        self.connection.call(call, send).await
+        let outcome = self.connection.call(call, send).await;
+        outcome.map_err(|error| self.explain(error))
+    }
+
+    /// The message of the scripts' `Mismatch` is only the stored setting.
+    fn explain(&self, error: Error) -> Error {
+        if error.kind() != ErrorKind::Mismatch {
+            return error;
+        }
+        let (name, memento) = (&self.table.name, self.memento.lock());
+        let [stored, wanted] = [&*error.to_string(), memento.parts().0].map(self.script.describe);
+        let message = format!("{name:?} is in use with {stored}, but was opened with {wanted}");
+        Error::new(ErrorKind::Mismatch, message)
+    }
+
+    pub(crate) fn nonsense(&self) -> Error {
+        let message = format!("the keys of {:?} hold nonsense", self.table.name);
+        Error::new(ErrorKind::UnknownLayout, message)
     }
 
     /// Permits can be returned even when nothing else is allowed any more.
     fn check_open(&self, operation: Operation<'_>) -> Result<(), Error> {
         let closed = self.connection.registry().closed();
+        let may_release = matches!(
+            operation,
+            Operation::Leave(_) | Operation::Exchange { adopts: None, .. }
+        );
         match closed.or(self.table.closed.get()) {
-            Some(error) if !matches!(operation, Operation::Leave(_)) => Err(error.clone()),
+            Some(error) if !may_release => Err(error.clone()),
             _ => Ok(()),
         }
     }
@@ -144,21 +165,26 @@ impl Resource {
     async fn send(&self, attempt: &Attempt, operation: Operation<'_>) -> Result<Reply, Failure> {
         // Again, now that the attempt has its generation: a shutdown is seen here or supersedes it.
         self.check_open(operation)?;
-        if matches!(operation, Operation::Open { .. }) {
+        if matches!(
+            operation,
+            Operation::Open { .. }
+                | Operation::Exchange {
+                    adopts: Some(_),
+                    ..
+                }
+        ) {
             // The name's node may not be the one that `connect` checked, or its policy has changed.
             attempt.refuse_eviction().await?;
         }
-        let text = match self.evaluate(attempt, &self.keys, operation).await {
+        let value = match self.evaluate(attempt, &self.keys, operation).await {
             Err(failure) if self.may_try_holder_keys(operation, &failure) => {
                 let keys = &self.keys[..self.script.holder_keys];
                 self.evaluate(attempt, keys, operation).await?
             }
             answer => answer?,
         };
-        let (reply, memento) = Reply::parse(&text, attempt.is_repeat).ok_or_else(|| {
-            let message = format!("the keys of {:?} hold nonsense: {text:?}", self.table.name);
-            Error::new(ErrorKind::UnknownLayout, message)
-        })?;
+        let (reply, memento) =
+            Reply::parse(value, attempt.is_repeat).ok_or_else(|| self.nonsense())?;
         self.memento.lock().keep_later(memento);
         self.table.enter_era(reply.era);
         if let Some(wait) = reply.recheck {
@@ -184,9 +210,9 @@ impl Resource {
         attempt: &Attempt,
         keys: &[String],
         operation: Operation<'_>,
-    ) -> Result<String, Failure> {
+    ) -> Result<Value, Failure> {
         let command = |verb, script| self.command([verb, script], keys, operation, attempt);
-        match attempt.query(command("EVALSHA", &self.script.hash)).await {
+        match attempt.query(command("EVALSHA", self.script.hash())).await {
             Err(failure) if failure.remedy == Remedy::SendScript => {
                 attempt.query(command("EVAL", self.script.source)).await
             }
@@ -203,7 +229,16 @@ impl Resource {
     ) -> Cmd {
         let mut command = Cmd::with_capacity(20, 512);
         command.arg(verb).arg(script);
-        command.arg(keys.len()).arg(keys).arg(operation.name());
+        if let Operation::Exchange { keys: hashes, .. } = operation {
+            command.arg(keys.len() + hashes.len()).arg(keys);
+            let ledgers = hashes
+                .iter()
+                .map(|hash| layout::ledger_key(&keys[0], *hash));
+            ledgers.fold(&mut command, Cmd::arg);
+        } else {
+            command.arg(keys.len()).arg(keys);
+        }
+        command.arg(operation.name());
         let memento = self.memento.lock();
         let (last_setting, parts) = memento.parts();
         match operation {

@@ -7,9 +7,9 @@ use crate::error::Error;
 #[cfg(doc)]
 use crate::error::ErrorKind;
 use crate::handle::Handle;
-use crate::layout::encode_limit;
 use crate::lease::Lease;
 use crate::permit::Permit;
+use crate::words::encode_limit;
 
 /// A weighted semaphore that every process with the same server and name shares.
 ///

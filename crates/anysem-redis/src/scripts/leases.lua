@@ -3,7 +3,7 @@
 -- Any call may arrive twice or late, because a client that gets no reply sends it again on a new
 -- connection. A second copy finds its request already there, and a late one has an old generation.
 
-local VERSION = '1'
+local VERSION = policy.layout or '1'
 -- Any other status is the fencing token of a grant. They stay text, which saves converting them.
 local QUEUED, GONE, TOO_HEAVY = '0', '-1', '-2'
 local FIRST_OPERAND = 10
@@ -55,7 +55,7 @@ if operation == 'renew' or operation == 'check' then call('HDEL', state, '') end
 local had_keys = (holders + waiters > 0 and 1 or 0) + (waiters > 0 and 1 or 0)
 local was_damaged = false
 if queue and (not stored[1] or had_keys > 0 and call('EXISTS', leases, queue) ~= had_keys) then
-  was_damaged = call('DEL', unpack(KEYS)) > 0
+  was_damaged = call('DEL', unpack(KEYS, 1, policy.own_keys or #KEYS)) > 0
   stored, held, holders, waiters, last_generation, had_keys = {}, 0, 0, 0, 0, 0
 end
 

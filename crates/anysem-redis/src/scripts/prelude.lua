@@ -7,6 +7,9 @@
 --   queue.lua                   the operations
 --   reply.lua                   writes the state back, and answers
 --
+-- A Limiter's policy is window.lua, ledger.lua, turns.lua and policy.lua in limiter/. Its operation
+-- is exchange.lua there, in place of queue.lua.
+--
 -- KEYS   state, leases, queue, then the policy's own
 -- ARGV   operation, the setting to use if none is stored, lease in ms, the client's field, its
 --        generation, the server's run id, its memento in three parts, then the operands

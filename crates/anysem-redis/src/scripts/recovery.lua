@@ -30,7 +30,8 @@ local change, pause, era = 0
 -- check_in(id)                            adds or renews a member, which has no more claims
 -- claim(id, weight, status, arrival)      puts a request back if it may, and gives its status
 -- save_recovery()                         writes the record and the pause, and gives its end
-local depart, check_in, claim, save_recovery = remove
+-- change_setting(new)                     changes the setting, and dates that
+local depart, check_in, claim, save_recovery, change_setting = remove
 
 -- Most calls find the state as their client last saw it, and have no use for any of this.
 local is_as_remembered = record == ARGV[7] and not has_moved and not lacks_tokens
@@ -165,6 +166,8 @@ else
     end
     return add(id, weight, status, now_ms + lease, arrival)
   end
+
+  function change_setting(new) setting, changed = new, math.max(changed + 1, now) end
 
   function save_recovery()
     record = format('%s %s %s %s', era, int(joined), int(changed), int(longest))

@@ -1,6 +1,7 @@
 -- The reply is "setting|record|token|rest of the memento|capacity held waiters recheck status...".
 -- `recheck` is the microseconds until a lease may end, or -1 if nobody waits, and each request
--- among the operands gets a status. One string costs both sides less than an array.
+-- among the operands gets a status. One string costs both sides less than an array. A Limiter's
+-- two lists follow it.
 
 -- How long a client's generation is kept, in ms: far longer than TCP retransmits.
 local REMEMBER_CLIENT = 3600000
@@ -55,6 +56,7 @@ for i = 1, #wake_ups do
   local channel = match(state, '^[^{]*') .. 'wake:' .. match(wake_ups[i], '^[^:]*')
   call('PUBLISH', channel, wake_ups[i] .. ' ' .. match(record, '^%d+'))
 end
-return setting .. '|' .. record .. '|' .. last_token .. '|' .. expires .. ' ' .. most .. ' '
+local reply = setting .. '|' .. record .. '|' .. last_token .. '|' .. expires .. ' ' .. most .. ' '
   .. summary .. '|' .. capacity .. ' ' .. (pause and most or weight_held) .. ' ' .. queue_status
   .. statuses
+return policy.lists and { reply, unpack(policy.lists) } or reply

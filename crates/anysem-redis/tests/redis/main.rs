@@ -16,6 +16,7 @@ mod events;
 mod forgetting;
 mod late_calls;
 mod layout;
+mod limiter;
 mod outages;
 mod processes;
 mod rate;

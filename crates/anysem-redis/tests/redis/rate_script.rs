@@ -45,9 +45,10 @@ impl Shared {
     /// Gives the number of waiters and the statuses.
     fn call(&mut self, micros: u64, operation: &str, operands: &[String]) -> (u32, Vec<i64>) {
         let rate = self.rate;
-        let burst = match rate.is_unpaced() {
-            true => "unpaced".to_owned(),
-            false => rate.burst_size().to_string(),
+        let burst = if rate.is_unpaced() {
+            "unpaced".to_owned()
+        } else {
+            rate.burst_size().to_string()
         };
         let setting = format!("{} {} {burst}", rate.tokens(), rate.period().as_nanos());
         let mut call = self.script.key(&["state", "leases", "queue", "log"]);

@@ -97,7 +97,9 @@ impl<Item> Feed<Item> {
                 generation: self.shared.with(|it| it.enter(self.generation)),
             };
             self.pulled = self.pulled.wrapping_add(1);
-            next = (self.backlog).push(LineId::of(&label.options.demand), (item, label));
+            next = self
+                .backlog
+                .push(LineId::of(&label.options.demand), (item, label));
             self.parks_left -= usize::from(next.is_none());
         }
         match next {
@@ -306,7 +308,9 @@ where
         let (this, feed) = (job.project(), &mut self.feed);
         let make_attempt = |attempt| (self.make_attempt)(this.item.clone(), attempt);
         let (options, callbacks) = (&this.label.options, &mut self.options.callbacks);
-        let outcome = (this.job).poll_attempts(cx, this.attempt, make_attempt, options, callbacks);
+        let outcome = this
+            .job
+            .poll_attempts(cx, this.attempt, make_attempt, options, callbacks);
         let (line, wait) = (LineId::of(&options.demand), this.job.wait());
         feed.backlog
             .note(line, core::mem::replace(this.wait, wait), wait);

@@ -243,9 +243,10 @@ fn impatient_senders_and_receivers_lose_and_repeat_nothing() {
             executor.spawn(async move {
                 let mut got = Vec::new();
                 loop {
-                    let next = match rng.bool() {
-                        true => timeout(clock.clone(), patience(&mut rng), receiver.recv()).await,
-                        false => timeout(clock.clone(), patience(&mut rng), receiver.next()).await,
+                    let next = if rng.bool() {
+                        timeout(clock.clone(), patience(&mut rng), receiver.recv()).await
+                    } else {
+                        timeout(clock.clone(), patience(&mut rng), receiver.next()).await
                     };
                     match next {
                         Ok(None) => return got,

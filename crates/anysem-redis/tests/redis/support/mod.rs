@@ -1,4 +1,5 @@
 pub(crate) mod cluster;
+pub(crate) mod fleet_worker;
 pub(crate) mod lock_files;
 pub(crate) mod proxy;
 pub(crate) mod sentinel;

@@ -180,8 +180,9 @@ async fn relay_replies(
     mut to: WriteHalf<'_>,
     state: &Mutex<State>,
 ) -> io::Result<()> {
-    let mut lines = BufReader::new(from).lines();
-    while let Some(line) = lines.next_line().await? {
+    // A Limiter's receipts are not text.
+    let mut lines = BufReader::new(from).split(b'\n');
+    while let Some(line) = lines.next_segment().await? {
         let fault = state.lock().fault;
         match fault {
             Fault::Silence => pending().await,
@@ -194,21 +195,21 @@ async fn relay_replies(
                 return pending().await;
             }
             // A push of three strings, two lines each.
-            Fault::LoseWakeUp if line == ">3" => {
+            Fault::LoseWakeUp if line == b">3\r" => {
                 state.lock().fault = Fault::None;
                 for _ in 0..6 {
-                    lines.next_line().await?;
+                    lines.next_segment().await?;
                 }
             }
             // A string, with its length on the line before.
-            Fault::Answer(error) | Fault::AnswerAll(error) if line.starts_with('$') => {
+            Fault::Answer(error) | Fault::AnswerAll(error) if line.starts_with(b"$") => {
                 if fault == Fault::Answer(error) {
                     state.lock().fault = Fault::None;
                 }
-                lines.next_line().await?;
+                lines.next_segment().await?;
                 to.write_all(format!("-{error}\r\n").as_bytes()).await?;
             }
-            _ => to.write_all(format!("{line}\r\n").as_bytes()).await?,
+            _ => to.write_all(&[&line[..], b"\n"].concat()).await?,
         }
     }
     Ok(())

@@ -11,12 +11,12 @@ use tokio::sync::mpsc;
 
 use super::lock_files::lock_free_file;
 use super::server::Process;
-use super::{ENDLESS, SHORT, Server, open, soon, usage};
+use super::{ENDLESS, SHORT, Server, fleet_worker, open, soon, usage};
 
 /// The URL and the limit. Where it is set, the test below is the worker's `main`.
 const SETTINGS: &str = "ANYSEM_WORKER";
 /// Tells the worker's answers from what the test harness prints.
-const MARK: &str = "worker says: ";
+pub(super) const MARK: &str = "worker says: ";
 
 pub(crate) struct Worker {
     pub(crate) process: Process,
@@ -102,7 +102,7 @@ async fn a_worker_obeys() {
     if let Ok(settings) = env::var(SETTINGS) {
         let (url, limit) = settings.split_once(' ').unwrap();
         let limit = limit.parse().unwrap();
-        return obey(open(url, limit, SHORT).await, limit).await;
+        return obey(url, limit).await;
     }
     let server = Server::start();
     let semaphore = open(&server.url, 1, ENDLESS).await;
@@ -113,7 +113,8 @@ async fn a_worker_obeys() {
     assert_eq!(usage(&semaphore).await, (0, 0));
 }
 
-async fn obey(semaphore: Semaphore, limit: usize) {
+async fn obey(url: &str, limit: usize) {
+    let semaphore = open(url, limit, SHORT).await;
     let mut permit = None;
     for order in io::stdin().lines().map(Result::unwrap) {
         let answer = match order.split_once(' ').unwrap_or((&order, "")) {
@@ -127,7 +128,7 @@ async fn obey(semaphore: Semaphore, limit: usize) {
             }
             ("clock", _) => unix_time().to_string(),
             ("soak", folder) => return soak(&semaphore, limit, Path::new(folder)).await,
-            _ => panic!("unknown order {order:?}"),
+            (order, operand) => fleet_worker::obey(order, operand, url, limit).await,
         };
         println!("{MARK}{answer}");
     }

@@ -352,3 +352,19 @@ fn a_debt_and_a_servers_count_bind_the_other_processes() {
         assert_eq!(starts_since(&fleet, 0), [1, 3]);
     }
 }
+
+/// If a new compiler or release changed these, old and new processes would no longer share a key.
+#[test]
+#[cfg(target_endian = "little")]
+fn strings_and_fixed_width_integers_keep_their_hashes() {
+    let fleet = Fleet::new(1, CALM);
+    let [limiter] = fleet.start(|it| it.limit_per_key(1));
+    let calls = [limiter.acquire().key("acme"), limiter.acquire().key(7_u64)];
+    fleet.executor.block_on(join_all(calls));
+    // SipHash-1-3 of "acme\xff" and of 7 in eight bytes, under the secret of the store.
+    let hashes = [
+        0x2dacec9053aa0e2f6a9e9553f0d80530,
+        0x7ebd829b4d711809da64abe07e7248a3,
+    ];
+    assert_eq!(fleet.server.borrow().key_hashes(), hashes);
+}

@@ -34,6 +34,10 @@ impl Server {
         self.own.is_at_rest() && self.keys.values().all(Ledger::is_at_rest)
     }
 
+    pub(super) fn key_hashes(&self) -> Vec<u128> {
+        self.keys.keys().copied().collect()
+    }
+
     pub(super) fn members(&self) -> usize {
         self.sessions.len()
     }

@@ -1,8 +1,9 @@
-//! What the semaphore costs beside a bare script call, on a server that it starts on loopback.
+//! What a semaphore and a Limiter cost beside a bare script call, on a server that it starts on loopback.
 //!
 //! Run `cargo bench -p anysem-redis` on Linux, with `-- --quick` for a short run.
 
-#[path = "../tests/redis/support/server.rs"]
+mod limiter;
+#[path = "../../tests/redis/support/server.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod server;
 
@@ -47,14 +48,19 @@ async fn main() -> Outcome {
     );
     uncontended(&server, &mut bare, rounds).await?;
     hand_off(&server, &mut bare, rounds).await?;
-    crowd(&server, &mut bare, rounds).await
+    limiter::uncontended(&server, &mut bare, rounds).await?;
+    crowd(&server, &mut bare, rounds).await?;
+    limiter::under_load(&server, rounds).await
 }
 
 /// With a lease so long that no renewal falls into the counts.
-async fn open(url: &str, name: &str) -> Outcome<Semaphore> {
+async fn connect(url: &str) -> Outcome<Client> {
     let builder = Client::builder(Tokio).lease(Duration::from_secs(3600));
-    let client = builder.timeout(PATIENCE).connect(url).await?;
-    Ok(client.semaphore(name, 1).await?)
+    Ok(builder.timeout(PATIENCE).connect(url).await?)
+}
+
+async fn open(url: &str, name: &str) -> Outcome<Semaphore> {
+    Ok(connect(url).await?.semaphore(name, 1).await?)
 }
 
 struct BareCall(MultiplexedConnection, Script);
