@@ -8,11 +8,15 @@ tools=$PWD/target/tools
 export BARE_METAL_DIR=$tools/bare-metal CONDA_PKGS_DIRS=$tools/packages
 
 # from_conda_forge NAME FILE ARGUMENT...: installs into $tools/NAME, unless FILE is already in it.
-from_conda_forge() {
+from_conda_forge() (
+    # Checks that run side by side may want the same package.
+    mkdir -p "$tools"
+    exec 3>"$tools/$1.lock"
+    flock 3
     [ -e "$tools/$1/$2" ] && return
     rm -rf "${tools:?}/$1"
     micromamba create -y -q -p "$tools/$1" -c conda-forge "${@:3}"
-}
+)
 
 # install_packages PACKAGE...: Debian or Ubuntu packages, unless they are there.
 install_packages() {
