@@ -88,6 +88,11 @@ impl Estimate {
         self.wanted = (2.0 * limit).min(self.max);
     }
 
+    /// For an overload that says nothing about the load, but took up its slots.
+    pub(super) fn note_waste(&mut self, sample: &Sample) {
+        self.round.wasted_slot_time += sample.weight * sample.latency as f64;
+    }
+
     fn move_to(&mut self, slots: f64) {
         self.slots = slots.clamp(self.min, self.slots.max(self.wanted));
     }
@@ -130,7 +135,9 @@ impl Estimate {
             ..
         } = self.round;
         let (least_round_trips, least_count) = match (self.phase, self.baseline) {
-            (Phase::Starting, _) | (_, None) => (STARTING_ROUND, 0.0),
+            // A first baseline that is low by chance would end the climb early.
+            (_, None) => (STARTING_ROUND, 10.0),
+            (Phase::Starting, _) => (STARTING_ROUND, 0.0),
             // A plain excess needs no more evidence.
             (Phase::Steering, Some(baseline)) if latency.compare(baseline).is_surely_over(1.25) => {
                 (ROUND, 0.0)
@@ -198,7 +205,10 @@ impl Estimate {
 
     fn steer(&mut self, round: &Round, baseline: Latency, limit: f64, floor: f64) {
         let (seen, load) = (round.latency.compare(baseline), round.load());
-        self.idle = (limit - load).max(0.85 * self.idle);
+        // Slots that hang come and go at random, as idle ones do. Only a little of them counts, since
+        // they come in lumps and the most is remembered.
+        let idle = limit - load + 0.04 * round.wasted_load();
+        self.idle = idle.max(0.85 * self.idle);
         let margin = self.margin(seen, baseline, load);
 
         // Doubt counts in favour of growth: a round at too high a limit costs little and gives a

@@ -187,7 +187,9 @@ impl AdaptiveLimit {
         if self.suspects.excuses(key, sample) {
             // Its start did not load the server, so the others need not keep their distance.
             self.last_start = 0;
-        } else if !self.estimate.began_before_probe(sample) && !self.ceiling.excuses(sample) {
+        } else if self.estimate.began_before_probe(sample) || self.ceiling.excuses(sample) {
+            self.estimate.note_waste(sample);
+        } else {
             self.suspects.accuse(key, sample);
             let bottom = self.round_trip as f64 / LONGEST_SPACING as f64;
             self.ceiling

@@ -12,6 +12,7 @@ pub(super) struct Round {
     pub(super) latency: Latency,
     time: f64,
     slot_time: f64,
+    pub(super) wasted_slot_time: f64,
     /// How many of them were [`End::Late`].
     pub(super) late: f64,
     /// The limit has held a job back.
@@ -45,5 +46,10 @@ impl Round {
     /// The mean number of slots in use.
     pub(super) fn load(&self) -> f64 {
         self.slot_time / self.time
+    }
+
+    /// How many of those were held by attempts that hung whatever the load.
+    pub(super) fn wasted_load(&self) -> f64 {
+        self.wasted_slot_time.min(self.slot_time) / self.time
     }
 }

@@ -59,7 +59,8 @@ impl Strays {
         if trial.successes.max(trial.calm) < 30.0 + 6.0 * load {
             return true;
         }
-        let share = (trial.runs_of_overloads / trial.successes).min(0.75);
+        // A trial is short, and one that sees too few brings another at half the load. So round up.
+        let share = (trial.runs_of_overloads / trial.successes + 0.035).min(0.75);
         // One lucky trial does not undo the last.
         (self.odds, self.trial) = ((share / (1.0 - share)).max(0.7 * self.odds), None);
         false
