@@ -74,7 +74,7 @@ impl Deadlines {
     }
 
     #[inline]
-    pub(super) fn bound_attempts(&self) -> bool {
+    pub(super) fn cut_attempts_short(&self) -> bool {
         self.limits.attempt.min(self.ends_at) < NEVER
     }
 

@@ -114,8 +114,8 @@ impl Job {
         let waker = self
             .trace
             .waiting(resource, demand.weight, demand.priority, cx.waker());
-        let (mut now, mut check_at, mut refusal) = (0, NEVER, None);
-        self.shared.update(|scheduler| {
+        // The stage is stored under the lock, since a waker may panic before `update` returns.
+        let progress = self.shared.update(|scheduler| {
             if let Stage::New = self.stage {
                 self.deadlines = Deadlines::new(options.time_limits, || scheduler.now());
             }
@@ -127,7 +127,7 @@ impl Job {
                 Stage::Waiting(id) => scheduler.poll(id, poller),
                 _ if scheduler.try_start_bare(demand, self.generation, &self.deadlines) => {
                     (self.stage, self.started_at) = (Stage::RunningBare(demand.weight), None);
-                    return;
+                    return None;
                 }
                 _ => {
                     let arrival = Arrival {
@@ -140,28 +140,32 @@ impl Job {
                     scheduler.submit(arrival, poller)
                 }
             };
-            match progress {
+            self.stage = match progress {
                 Progress::Started { id, at, follower } => {
-                    (self.stage, self.started_at, self.stand_in) =
-                        (Stage::Running(id), at, follower);
+                    (self.started_at, self.stand_in) = (at, follower);
+                    Stage::Running(id)
                 }
-                Progress::Waiting { id, at, until } => {
-                    (self.stage, now, check_at) = (Stage::Waiting(id), at, until);
+                Progress::Waiting { id, .. } => {
                     self.is_held_by_key =
                         self.origin == Origin::Item && scheduler.is_held_by_key(id);
+                    Stage::Waiting(id)
                 }
-                Progress::Refused(error) => (self.stage, refusal) = (Stage::Finished, Some(error)),
-            }
+                Progress::Refused(_) => Stage::Finished,
+            };
+            Some(progress)
         });
-        if let Some(refusal) = refusal {
-            return Poll::Ready(Err(self.note_refusal(refusal)));
-        }
-        if let Stage::Waiting(_) = self.stage {
-            self.sleep.end_by(check_at, now, &self.shared.timer);
-            if self.sleep.poll(cx).is_ready() {
-                cx.waker().wake_by_ref();
+        match progress {
+            Some(Progress::Refused(refusal)) => {
+                return Poll::Ready(Err(self.note_refusal(refusal)));
             }
-            return Poll::Pending;
+            Some(Progress::Waiting { at, until, .. }) => {
+                self.sleep.end_by(until, at, &self.shared.timer);
+                if self.sleep.poll(cx).is_ready() {
+                    cx.waker().wake_by_ref();
+                }
+                return Poll::Pending;
+            }
+            Some(Progress::Started { .. }) | None => {}
         }
         self.trace
             .holding(resource, demand.weight, Some(cx.waker()));
@@ -217,7 +221,7 @@ impl Job {
             started_at,
             ..
         } = self;
-        if !self.deadlines.bound_attempts() && lease.is_none() {
+        if !self.deadlines.cut_attempts_short() && lease.is_none() {
             sleep.clear();
             return Poll::Pending;
         }
@@ -360,7 +364,7 @@ impl Job {
         match core::mem::replace(&mut self.stage, Stage::Finished) {
             Stage::New => self
                 .shared
-                .update(|it| it.end_bare(0, self.generation, outcome)),
+                .update(|it| it.end_unstarted(self.generation, outcome)),
             Stage::RunningBare(weight) => self
                 .shared
                 .update(|it| it.end_bare(weight, self.generation, outcome)),

@@ -184,8 +184,8 @@ impl Queue {
             .change(limits.map_or(default, |it| it), default, self.now)
         {
             let jobs = Vec::from_iter(self.jobs_in(key));
-            let claims = jobs.into_iter().map(|id| self.entries[id].footprint());
-            self.keys.states[key].bounds.recount(claims);
+            let footprints = jobs.into_iter().map(|id| self.entries[id].footprint());
+            self.keys.states[key].bounds.recount(footprints);
         }
         self.keys.states[key].bounds.may_have_impossible_jobs()
     }
@@ -448,15 +448,17 @@ impl Queue {
     }
 
     /// Whether the job's key goes before all others of that priority, for one start.
-    pub(crate) fn set_turn(&mut self, id: Id, has_turn: bool) {
+    pub(crate) fn set_goes_first(&mut self, id: Id, goes_first: bool) {
         let Entry { key, flow, .. } = self.entries[id];
-        if core::mem::replace(&mut self.keys.flows[flow].account.has_turn, has_turn) != has_turn {
+        if core::mem::replace(&mut self.keys.flows[flow].account.goes_first, goes_first)
+            != goes_first
+        {
             self.touch(key);
         }
     }
 
     /// For [`Bounds::recount`].
-    pub(crate) fn claims_on(&self, jobs: Vec<Id>) -> impl Iterator<Item = Footprint<'_>> {
+    pub(crate) fn footprints_of(&self, jobs: Vec<Id>) -> impl Iterator<Item = Footprint<'_>> {
         jobs.into_iter().map(|id| self.entries[id].footprint())
     }
 

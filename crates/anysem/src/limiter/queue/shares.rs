@@ -39,7 +39,7 @@ pub(super) struct Account {
     attempts: usize,
     competes: bool,
     /// Its next job goes before all others of its priority, whatever their shares.
-    pub(super) has_turn: bool,
+    pub(super) goes_first: bool,
     standing: Standing,
 }
 
@@ -120,7 +120,7 @@ impl Shares {
             accrued_at: self.contended_time,
             attempts: 0,
             competes: false,
-            has_turn: false,
+            goes_first: false,
             standing: Standing::Unknown,
         }
     }
@@ -155,7 +155,7 @@ impl Shares {
     pub(super) fn rank(&self, account: &mut Account) -> f64 {
         self.accrue(account);
         match account.standing {
-            _ if account.has_turn => f64::MIN,
+            _ if account.goes_first => f64::MIN,
             Standing::Newcomer { rank, .. } if account.attempts == 0 => rank,
             _ => account.service + self.expected(account),
         }
@@ -189,7 +189,7 @@ impl Shares {
     /// The flow has no job that could start.
     #[inline]
     pub(super) fn rest(&mut self, account: &mut Account, priority: i8) {
-        (account.competes, account.has_turn) = (false, false);
+        (account.competes, account.goes_first) = (false, false);
         if let (Standing::Newcomer { share, .. }, 0) = (account.standing, account.attempts) {
             self.level(priority).newcomer_shares -= u64::from(share);
             account.standing = Standing::Unknown;
@@ -221,7 +221,7 @@ impl Shares {
             Some(quota) => account.service += unit * f64::from(demand.charges.get(quota)),
         }
         account.attempts += 1;
-        account.has_turn = false;
+        account.goes_first = false;
         Usage {
             quota,
             unit,

@@ -94,7 +94,14 @@ impl Scheduler {
         self.leave(generation);
     }
 
-    /// A job ends that has no record. Its `weight` is 0 unless it runs.
+    /// A job ends before its first poll.
+    #[inline]
+    pub(crate) fn end_unstarted(&mut self, generation: Generation, outcome: Outcome) {
+        self.totals.count(outcome);
+        self.leave(generation);
+    }
+
+    /// A job ends that runs without a record.
     #[inline]
     pub(crate) fn end_bare(&mut self, weight: usize, generation: Generation, outcome: Outcome) {
         self.bounds.release(weight);

@@ -34,7 +34,7 @@ impl Scheduler {
             }
             self.bounds.quotas.add(quota, rate);
             self.bounds
-                .recount(self.queue.claims_on(self.queue.all_jobs()));
+                .recount(self.queue.footprints_of(self.queue.all_jobs()));
         }
         self.tell_fleet(|| {
             Note::SetQuota(Quota {

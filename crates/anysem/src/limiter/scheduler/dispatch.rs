@@ -98,7 +98,7 @@ impl Scheduler {
                 }
                 Turn::Stop(Lack::Slots) => {
                     // Slots stand idle for a heavy job. Each key that went first would prolong that.
-                    self.queue.set_turn(id, true);
+                    self.queue.set_goes_first(id, true);
                     self.stall.lacks_slots = true;
                     break;
                 }
@@ -204,10 +204,10 @@ impl Scheduler {
 
     /// A job that leads its lane takes the start that was meant for it earlier, if that is still there.
     pub(super) fn take_missed_turn(&mut self, id: Id) {
-        self.queue.set_turn(id, true);
+        self.queue.set_goes_first(id, true);
         self.take_over_offers(id);
         self.make_offers();
-        self.queue.set_turn(id, false);
+        self.queue.set_goes_first(id, false);
     }
 
     /// A job has just come to lead its lane. If offers to jobs that it outranks keep it from starting,

@@ -171,7 +171,7 @@ impl Scheduler {
         let (limits, now) = (Limits::from(&told), self.clock.now());
         if self.bounds.quotas.replace_all(limits.quotas.iter(), now) {
             self.bounds
-                .recount(self.queue.claims_on(self.queue.all_jobs()));
+                .recount(self.queue.footprints_of(self.queue.all_jobs()));
         }
         let is_adaptive = self.fleet().built.adaptive.is_some();
         if !is_adaptive {
