@@ -149,8 +149,9 @@ impl Limiter {
         self.0.update(|scheduler| scheduler.clear());
     }
 
-    /// Like [`clear`](Self::clear), for the jobs of one [key](super::Run::key). Its pause and what it
-    /// has spent stay. [`pause_key_for`](Self::pause_key_for) has an example.
+    /// Like [`clear`](Self::clear), for the jobs of one [key](super::Run::key). A map or stream that
+    /// exists now refuses all its later items of that key, too. The key's pause and what it has spent
+    /// stay. [`pause_key_for`](Self::pause_key_for) has an example.
     pub fn clear_key(&self, key: impl Hash) {
         let key = self.0.key(key);
         self.0.update(|scheduler| scheduler.clear_key(key));
