@@ -211,3 +211,17 @@ fn a_free_job_takes_the_offer_of_a_lesser_one_behind_its_keys_heavy_job() {
     assert!(urgent.is_some());
     assert!(poll_once(&mut lesser).is_pending());
 }
+
+#[test]
+fn new_keys_that_wait_together_start_in_the_order_of_their_arrival() {
+    let clock = Clock::new();
+    let limiter = Limiter::builder(clock.clone()).limit(1).build();
+    let held = limiter.try_acquire().unwrap();
+    let mut calls = [0, 1, 2].map(|key| limiter.acquire().key(key));
+    assert!(calls.iter_mut().all(|it| poll_once(it).is_pending()));
+    clock.advance(ms(1));
+    drop(held);
+    for call in &mut calls {
+        assert!(matches!(poll_once(call), Poll::Ready(Ok(_))));
+    }
+}

@@ -390,6 +390,10 @@ impl Queue {
     /// A running job becomes loose. The policies and its key's account learn from how it ended.
     #[inline]
     pub(crate) fn finish(&mut self, id: Id, own: &mut Bounds, ending: &Ending<'_>) {
+        // A key that has just arrived must be ranked as those before it were, before the shares change.
+        if self.touched != Some(self.entries[id].key) {
+            self.update_index();
+        }
         let job = &mut self.entries[id];
         let (key_id, demand, used) = (job.key, &job.demand, &ending.report.used);
         let (key, flow) = (
