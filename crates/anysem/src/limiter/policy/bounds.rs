@@ -225,10 +225,16 @@ impl Bounds {
         self.quotas.not_before(&demand.charges).max(of_fleet)
     }
 
-    /// What holds the job back if only `share` of the limit and of each quota may be used.
-    pub(crate) fn hold_beyond(&self, share: f64, demand: &Demand, now: Nanos) -> Option<Hold> {
+    /// What holds the job back if only `share` of `limit` and of each quota may be used.
+    pub(crate) fn hold_beyond(
+        &self,
+        share: f64,
+        limit: usize,
+        demand: &Demand,
+        now: Nanos,
+    ) -> Option<Hold> {
         let is_over =
-            self.load() > 0 && (self.load() + demand.weight) as f64 > self.limit as f64 * share;
+            self.load() > 0 && (self.load() + demand.weight) as f64 > limit as f64 * share;
         let of_slots = Hold {
             tokens: None,
             due: now,

@@ -98,9 +98,22 @@ fn without_the_store_jobs_wait_within_their_bounds_and_it_heals_by_itself() {
 }
 
 #[test]
+fn an_ask_that_outlasts_the_lease_costs_its_tokens_once() {
+    let fleet = Fleet::new(1, CALM);
+    let [limiter] = fleet.start(|it| it.rate(Rate::per(1, secs(3600)).unpaced()));
+    fleet.process(0).is_cut_off.set(true);
+    fleet.spawn_in(0, limiter.run_once(fleet.jobs.ok(0, 1)));
+    fleet.run_for(2 * LEASE);
+    fleet.process(0).is_cut_off.set(false);
+    fleet.run_for(LEASE);
+    assert_eq!(fleet.jobs.order(), [0]);
+}
+
+#[test]
 fn with_a_share_a_process_goes_on_with_that_part_of_each_limit() {
     let bounds = [
         |it: anysem::limiter::Builder| it.limit(20),
+        |it: anysem::limiter::Builder| it.limit(20).adaptive_limit(40..=40),
         |it: anysem::limiter::Builder| it.limit_per_key(20),
         |it: anysem::limiter::Builder| it.rate(Rate::per_second(20)),
         |it: anysem::limiter::Builder| it.rate_per_key(Rate::per_second(20).unpaced()),

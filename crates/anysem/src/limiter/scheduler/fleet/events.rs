@@ -88,14 +88,17 @@ impl Scheduler {
                 Admission::Ask
             };
         };
+        // An adaptive limit is this process's own, so the share is not of that.
+        let fleet_limit = fleet.limits.limit.unwrap_or(crate::Pool::MAX_LIMIT);
+        let own_limit = fleet.built.adaptive.is_some().then_some(fleet_limit);
         let (demand, [own, of_key]) = self.bounds_of(id);
         let scopes = [
-            (Scope::Key(demand.key.into()), of_key),
-            (Scope::Limiter, own),
+            (Scope::Key(demand.key.into()), of_key, of_key.limit()),
+            (Scope::Limiter, own, own_limit.unwrap_or(own.limit())),
         ];
-        let hold = scopes
-            .into_iter()
-            .find_map(|(scope, it)| Some((scope, it.hold_beyond(share, demand, now)?)));
+        let hold = scopes.into_iter().find_map(|(scope, it, limit)| {
+            Some((scope, it.hold_beyond(share, limit, demand, now)?))
+        });
         hold.map_or(Admission::Offer, |(scope, hold)| {
             self.view(scope).deny(hold);
             Admission::Held

@@ -27,10 +27,9 @@ const LEAST_WAIT: Nanos = SECOND / 10_000;
 impl Scheduler {
     pub(crate) fn receive(&mut self, reply: Reply, sent_at: Nanos) {
         let (now, lease) = (self.now(), nanos(reply.lease));
-        if reply.has_lapsed || now >= self.fleet().lease_ends_at {
+        let has_lapsed = reply.has_lapsed || now >= self.fleet().lease_ends_at;
+        if has_lapsed {
             self.lose_grants();
-            let first_valid = self.fleet().valid_from;
-            self.note(Note::EndedBefore(first_valid));
         }
         if core::mem::take(&mut self.fleet().is_unreachable) {
             self.lift_share_holds();
@@ -65,6 +64,11 @@ impl Scheduler {
                     self.withdraw(ask.job);
                 }
             }
+        }
+        // Only now, or the grants of this reply would count as started.
+        if has_lapsed {
+            let first_valid = self.fleet().valid_from;
+            self.note(Note::EndedBefore(first_valid));
         }
         self.bounds.fleet_view_mut().counts = counts(&reply.limits.quotas, &reply.left, now);
         if is_current {
