@@ -77,15 +77,6 @@ pub(crate) fn limits(limits: &Limits) -> String {
     quotas.fold(limit, |text, quota| text + " " + &quota)
 }
 
-/// The same text in whichever order the quotas were given.
-pub(crate) fn setting(built: &Limits) -> String {
-    let mut sorted = built.clone();
-    sorted
-        .quotas
-        .sort_by_key(|it| (name(&it.name), it.rate.period()));
-    limits(&sorted)
-}
-
 pub(crate) fn parse_limits(text: &str) -> Option<Limits> {
     let words: Vec<&str> = text.split(' ').collect();
     let limit = match words[0] {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anysem::limiter::fleet::{Ask, Limits, Note, Scope};
+use anysem::limiter::fleet::{Ask, Note, Scope};
 use redis::ToRedisArgs;
 
 use crate::words;
@@ -44,7 +44,7 @@ impl Steps {
         words::scope(scope)
     }
 
-    /// Puts the grants back. A refund for a start that the server may have lost could be paid twice.
+    /// Puts the grants back. Those that have started get no refund, which could be paid twice.
     pub(super) fn claim(&mut self, grants: &mut Grants) {
         for grant in grants.values_mut() {
             grant.started_at = grant.started_at.and(Some(LONG_AGO));
@@ -54,16 +54,12 @@ impl Steps {
         }
     }
 
-    /// Puts off the expiry of the ledgers in which `grants` hold slots.
-    pub(super) fn keep(&mut self, grants: &Grants) {
+    /// Loads the ledgers in which `grants` hold slots, which puts off their expiry.
+    pub(super) fn load(&mut self, grants: &Grants) {
         for key in BTreeSet::from_iter(grants.values().map(|it| it.key)) {
             let key = self.scope(Scope::Key(key));
-            self.push("keep", key);
+            self.push("load", key);
         }
-    }
-
-    pub(super) fn set_limits(&mut self, limits: &Limits) {
-        self.push("set_limits", words::setting(limits));
     }
 
     pub(super) fn note(&mut self, note: &Note, grants: &Grants) {
@@ -121,7 +117,11 @@ impl Steps {
             Note::CancelPause => self.push("cancel_pause", None::<u8>),
             Note::SetLimit(limit) => self.push("set_limit", limit),
             Note::SetQuota(quota) => self.push("set_quota", words::quota(quota)),
-            Note::Leave => self.push("leave", None::<u8>),
+            Note::Leave => {
+                // The script tells only those who wait in the ledgers that it has loaded.
+                self.load(grants);
+                self.push("leave", None::<u8>);
+            }
         }
     }
 

@@ -65,9 +65,8 @@ impl RedisStore {
     }
 
     fn open(&self, limits: &Limits) -> Result<(), Error> {
-        let (connection, setting) = (self.connection.clone(), words::setting(limits));
+        let (connection, setting) = (self.connection.clone(), words::limits(limits));
         let resource = Resource::new(connection, &layout::LIMITER, &self.name, &setting)?;
-        resource.table.set_member(true);
         let _ = self.resource.set(resource);
         Ok(())
     }
@@ -83,11 +82,13 @@ impl RedisStore {
         if session.id.is_none() {
             steps.claim(&mut session.grants);
         } else if self.connection.runtime().now() >= session.keep_at {
-            steps.keep(&session.grants);
+            steps.load(&session.grants);
         }
         for note in &message.notes {
             match note {
-                Note::Join(limits) if self.opening == Opening::Replace => steps.set_limits(limits),
+                Note::Join(limits) if self.opening == Opening::Replace => {
+                    steps.push("set_limits", words::limits(limits));
+                }
                 note => steps.note(note, &session.grants),
             }
         }
@@ -153,6 +154,10 @@ impl Store for RedisStore {
             }
             let answers =
                 Answers::parse(lists, &message.asks).ok_or_else(|| self.resource().nonsense())?;
+            if message.number == 0 {
+                // No sooner, or a `shutdown` would wait for a task that may never be spawned.
+                self.resource().table.set_member(true);
+            }
             self.session.lock().has_left |= message.notes.contains(&Note::Leave);
             return Ok(self.take_in(answers, &steps, sent_at));
         }

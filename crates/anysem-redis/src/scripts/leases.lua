@@ -37,7 +37,8 @@ local held, holders, waiters = match(stored[3] or '0 0 0', '^(%d+) (%d+) (%d+)$'
 held, holders, waiters = tonumber(held), tonumber(holders), tonumber(waiters)
 
 -- A caller that is turned away writes nothing, or its retries would keep the old setting alive.
-if operation == 'open' and setting ~= ARGV[2] then
+local canonical = policy.canonical or tostring
+if operation == 'open' and canonical(setting) ~= canonical(ARGV[2]) then
   return redis.error_reply('ANYSEMMISMATCH ' .. setting)
 end
 

@@ -47,6 +47,8 @@ end
 --   take(weight, held, waited)  true, or false and, if time alone will help, how long to wait
 --   memory()                    for how much longer past grants matter
 --   save(expires)               writes what the policy keeps for itself, and gives a summary of it
---   recall(summary)             makes up for what a client's summary has and the server has lost
+--   recall(summary, is_first)   makes up for what a client's summary has and the server has lost.
+--                               The first client is the one that showed the loss
+--   canonical(setting)          if settings can be written in several ways, one of them
 local policy = {}
 

@@ -129,7 +129,7 @@ else
   if has_news then
     -- Tokens go on rising, even on a server whose clock is behind.
     if lacks_tokens then last_token = known_token end
-    policy.recall(known.summary)
+    policy.recall(known.summary, is_stale or is_lost)
   end
   if has_news and pause then
     if known.joined > pause.roll then pause.absent = false end

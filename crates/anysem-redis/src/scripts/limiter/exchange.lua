@@ -8,6 +8,8 @@
 -- A *receipt* is a packed grant: { key, weight, refundable, own = share, of_key = share }.
 
 local NEW, LIMITER = 'new', 'limiter'
+-- With a key's hash, it names that key's ledger.
+local PREFIX = state .. ':key:'
 local SKIPPED, GRANT, DENIAL = 0, 1, 2
 -- How often a process asks during a pause, which may end sooner than planned.
 local PAUSE_POLL = 250000
@@ -36,7 +38,8 @@ fleet.era, fleet.secret = era, fleet.secret or ARGV[FIRST_OPERAND + 3]
 local last = call('HGET', state, 'last:' .. member)
 last = last and cmsgpack.unpack(last)
 local is_repeat = last and last.number == number
-local is_due = (not last or last.number < number) and (session == NEW or last and last.session == session)
+local has_session = session == NEW or last and last.session == session
+local is_due = has_session and (not last or last.number < number)
 local has_lapsed = session == NEW and number > 0 and not (pause and pause.unclaimed)
 if is_due and session == NEW then
   end_sessions_if(function(owner) return owner == member end)
@@ -44,12 +47,11 @@ if is_due and session == NEW then
   session = fleet.last_session
   sessions[session] = member
 end
--- So the first write frees memory, and a full server lets the call go on.
 if is_due or is_repeat then check_in(member) end
 
 local function age(ledger)
   Ledger.age(ledger, sessions)
-  Turns.remove_if(ledger, function(it) return it.expires_at <= now or not sessions[it.session] end)
+  Turns.age(ledger, sessions)
   return ledger
 end
 
@@ -57,8 +59,9 @@ local ledgers, were_stored = { [LIMITER] = age(own) }, {}
 
 local function ledger_of(scope)
   if not ledgers[scope] then
-    were_stored[scope] = call('GET', state .. ':key:' .. scope)
-    ledgers[scope] = were_stored[scope] and age(cmsgpack.unpack(were_stored[scope])) or Ledger.new()
+    local packed = call('GET', PREFIX .. scope)
+    ledgers[scope] = packed and age(cmsgpack.unpack(packed)) or Ledger.new()
+    were_stored[scope] = packed
   end
   return ledgers[scope]
 end
@@ -104,34 +107,35 @@ steps.claim = { 2, function(receipt, started_at)
   if has_lapsed then return end
   local grant, has_started = cmsgpack.unpack(receipt), started_at ~= 'never'
   Ledger.hold(own, session, grant, grant.own, has_started)
-  if grant.of_key then Ledger.hold(ledger_of(grant.key), session, grant, grant.of_key, has_started) end
+  if not grant.of_key then return end
+  Ledger.hold(ledger_of(grant.key), session, grant, grant.of_key, has_started)
 end }
 
--- Loading a ledger is enough to put off its expiry.
-steps.keep = { 1, ledger_of }
+-- A ledger that is loaded lasts longer, and its waiters are looked at.
+steps.load = { 1, ledger_of }
 
 steps.start = { 1, function(receipt)
-  each_share(receipt, function(ledger, share) Ledger.start(ledger, ledger.holders[session], share) end)
+  each_share(receipt, function(ledger, share) Ledger.start(ledger, session, share) end)
 end }
 
 steps.unused = { 1, function(receipt)
   each_share(receipt, function(ledger, share, grant)
-    Ledger.give_back(ledger, ledger.holders[session], share)
+    Ledger.give_back(ledger, session, share)
     Ledger.release(ledger, session, grant)
   end)
 end }
 
 steps.remaining = { 4, function(receipt, name, tokens, reset_in)
-  local is_obeyed = false
+  local is_obeyed, ends_at = false, now + min(reset_in, FOREVER)
   each_share(receipt, function(ledger, share)
-    is_obeyed = is_obeyed or Ledger.obey(ledger, share, name, tonumber(tokens), min(reset_in, FOREVER))
+    is_obeyed = is_obeyed or Ledger.obey(ledger, share, name, tonumber(tokens), ends_at)
   end)
 end }
 
 -- `started_at` is a time, "now" for a start in this message, or "never".
 steps.finish = { 3, function(receipt, started_at, used)
   each_share(receipt, function(ledger, share, grant)
-    if started_at == 'never' then Ledger.start(ledger, ledger.holders[session], share) end
+    if started_at == 'never' then Ledger.start(ledger, session, share) end
     Ledger.settle(ledger, share, tonumber(started_at) or now, by_name(used))
     Ledger.release(ledger, session, grant)
   end)
@@ -143,9 +147,7 @@ steps.spent = { 3, function(key, key_limits, tokens)
   Ledger.record(own, by_name(tokens))
 end }
 
-steps.not_waiting = { 1, function(scope)
-  Turns.remove_if(ledger_of(scope), function(it) return it.session == session end)
-end }
+steps.not_waiting = { 1, function(scope) Turns.stop_waiting(ledger_of(scope), session) end }
 
 steps.pause = { 2, function(scope, length)
   local ledger = ledger_of(scope)
@@ -166,7 +168,9 @@ steps.set_limit = { 1, function(limit) set_limits(limit .. match(setting, '^%S+(
 steps.set_quota = { 1, function(quota)
   local name, nanos = match(quota, '^(%S+) %d+ (%d+)')
   local periods, kept = 0, {}
-  for _, id in ipairs(own.quotas) do periods = periods + (own.windows[id].name == name and 1 or 0) end
+  for _, id in ipairs(own.quotas) do
+    if own.windows[id].name == name then periods = periods + 1 end
+  end
   for text, its_name, its_nanos in string.gmatch(setting, ' ((%S+) %d+ (%d+) %w+)') do
     if its_name ~= name or periods > 1 and its_nanos ~= nanos then kept[#kept + 1] = ' ' .. text end
   end
@@ -184,14 +188,15 @@ local function deny(scope, want)
   wait = wait or max(call('ZRANGE', leases, '0', '0', 'WITHSCORES')[2] * 1000 - now, 0)
   if shortage ~= PAUSED then Turns.wait(ledger, want, shortage, min(wait, lease * 1000 / 3)) end
   denials[#denials + 1] = { scope, shortage }
-  answer(DENIAL, scope == LIMITER and 0 or 1, shortage, wait, Turns.least_wait(ledger, want, shortage))
+  local is_of_key = scope == LIMITER and 0 or 1
+  answer(DENIAL, is_of_key, shortage, wait, Turns.least_wait(ledger, want, shortage))
   return true
 end
 
 local function take(ledger, want, grant)
   local share = Ledger.charge(ledger, want.charges)
   Ledger.hold(ledger, session, grant, share, false)
-  Turns.remove_if(ledger, function(it) return it.session == session and Turns.needs(want, it.shortage) end)
+  Turns.stop_waiting(ledger, session, function(shortage) return Turns.needs(want, shortage) end)
   return share
 end
 
@@ -225,7 +230,8 @@ if is_due then
     step[2](unpack(ARGV, position + 1, position + step[1]))
     position = position + step[1] + 1
   end
-  call('HSET', state, 'last:' .. member, cmsgpack.pack({ session = session, number = number, answers = answers }))
+  last = { session = session, number = number, answers = answers }
+  call('HSET', state, 'last:' .. member, cmsgpack.pack(last))
 else
   answers = is_repeat and last.answers or {}
 end
@@ -245,9 +251,9 @@ for scope, ledger in pairs(ledgers) do
     local needed_until = Ledger.needed_until(ledger, 2 * lease * 1000)
     fleet.keys_until = max(fleet.keys_until, needed_until)
     if needed_until > now then
-      call('SET', state .. ':key:' .. scope, cmsgpack.pack(ledger), 'PXAT', int(ceil(needed_until / 1000)))
+      call('SET', PREFIX .. scope, cmsgpack.pack(ledger), 'PXAT', int(ceil(needed_until / 1000)))
     elseif were_stored[scope] then
-      call('DEL', state .. ':key:' .. scope)
+      call('DEL', PREFIX .. scope)
     end
   end
 end

@@ -5,7 +5,8 @@
 --   holders, held            by session { grants, weight, refundable, pending = tokens by window },
 --                            and the sum of their weights
 --   waiters                  see turns.lua
---   paused_until, kept_until
+--   paused_until
+--   kept_until               by when each holder will have loaded it again, or lost its lease
 --
 -- A grant is not stored. Its process keeps a *share* for each ledger, { tokens, mark } by window,
 -- and sends it back. `mark` is the window's `granted` just after the grant.
@@ -14,7 +15,8 @@ local Ledger = {}
 
 function Ledger.new()
   return {
-    quotas = {}, windows = {}, holders = {}, held = 0, waiters = {}, paused_until = 0, kept_until = 0,
+    quotas = {}, windows = {}, holders = {}, held = 0, waiters = {},
+    paused_until = 0, kept_until = 0,
   }
 end
 
@@ -22,7 +24,9 @@ end
 local function add_window(ledger, id, name, period)
   local window, longest = Window.new(name, period), nil
   for _, other in pairs(ledger.windows) do
-    if other.name == name and (not longest or other.period > longest.period) then longest = other end
+    if other.name == name and other.period > (longest and longest.period or 0) then
+      longest = other
+    end
   end
   if longest then
     for entry = 1, #longest.log, 2 do
@@ -73,9 +77,10 @@ end
 -- Adds to what a holder has pending, or takes from it, and gives the tokens that were moved.
 local function pend(holder, id, window, tokens)
   local before = holder.pending[id] or 0
-  local after = max(before + tokens, 0)
-  holder.pending[id], window.pending = after > 0 and after or nil, window.pending + after - before
-  return math.abs(after - before)
+  local moved = max(tokens, -before)
+  holder.pending[id] = before + moved > 0 and before + moved or nil
+  window.pending = window.pending + moved
+  return math.abs(moved)
 end
 
 -- Calls `visit` for those windows of a share that are still there.
@@ -106,9 +111,9 @@ function Ledger.hold(ledger, session, grant, share, has_started)
   each_window(ledger, share, function(id, window, tokens) pend(holder, id, window, tokens) end)
 end
 
-function Ledger.start(ledger, holder, share)
+function Ledger.start(ledger, session, share)
   each_window(ledger, share, function(id, window, tokens)
-    Window.record(window, pend(holder, id, window, -tokens), now)
+    Window.record(window, pend(ledger.holders[session], id, window, -tokens), now)
   end)
 end
 
@@ -124,9 +129,9 @@ function Ledger.settle(ledger, share, started_at, used)
   end)
 end
 
-function Ledger.give_back(ledger, holder, share)
+function Ledger.give_back(ledger, session, share)
   each_window(ledger, share, function(id, window, tokens)
-    Window.pace(window, -pend(holder, id, window, -tokens))
+    Window.pace(window, -pend(ledger.holders[session], id, window, -tokens))
   end)
 end
 
@@ -138,11 +143,11 @@ function Ledger.release(ledger, session, grant)
 end
 
 -- Takes a server's own count for the quota `name`. Gives whether the ledger has such a quota.
-function Ledger.obey(ledger, share, name, tokens, reset_in)
+function Ledger.obey(ledger, share, name, tokens, ends_at)
   local has_quota = false
   each_window(ledger, share, function(_, window, _, mark)
     if window.name ~= name or window.retired_at then return end
-    window.server_most, window.server_until = min(mark, window.granted) + tokens, now + reset_in
+    window.server_most, window.server_until = min(mark, window.granted) + tokens, ends_at
     has_quota = true
   end)
   return has_quota

@@ -6,19 +6,30 @@
 -- `was_woken`. A shortage is SLOTS, PAUSED or a quota's name, which begins with a colon.
 
 local SLOTS, PAUSED = 'slots', 'pause'
--- How long something is kept for a process that could have it, and after how long a wait it is owed
--- slots.
+-- A process that was woken has this long to come. One that has waited this long is owed slots.
 local TURN = 1000000
 
 local Turns = {}
 
 function Turns.needs(want, shortage) return want.charges[shortage] ~= 0 end
 
-function Turns.remove_if(ledger, condition)
-  local waiters = ledger.waiters
+local function remove_if(waiters, condition)
   for index = #waiters, 1, -1 do
     if condition(waiters[index]) then table.remove(waiters, index) end
   end
+end
+
+function Turns.age(ledger, sessions)
+  remove_if(ledger.waiters, function(it)
+    return it.expires_at <= now or not sessions[it.session]
+  end)
+end
+
+-- For all shortages, or for those that `is_over` accepts.
+function Turns.stop_waiting(ledger, session, is_over)
+  remove_if(ledger.waiters, function(it)
+    return it.session == session and (not is_over or is_over(it.shortage))
+  end)
 end
 
 function Turns.waits_since(ledger, want)
@@ -87,7 +98,7 @@ end
 
 -- The process waits, and will be back within `wait`.
 function Turns.wait(ledger, want, shortage, wait)
-  Turns.remove_if(ledger, function(it) return it.session == want.session and it.shortage == shortage end)
+  Turns.stop_waiting(ledger, want.session, function(it) return it == shortage end)
   want.shortage, want.expires_at = shortage, now + wait + TURN
   ledger.waiters[#ledger.waiters + 1] = want
   for _, window in pairs(ledger.windows) do

@@ -34,7 +34,8 @@ function Window.set_rate(window, tokens, burst)
   if window.full_at > now and window.per_token > 0 then
     window.full_at = now + (window.full_at - now) * per_token / window.per_token
   end
-  window.per_token, window.burst, window.most = per_token, burst or tokens, tokens + (burst or 1) - 1
+  window.per_token, window.burst = per_token, burst or tokens
+  window.most = tokens + (burst or 1) - 1
 end
 
 function Window.record(window, tokens, time)
@@ -105,6 +106,7 @@ end
 -- Until when its past matters.
 function Window.needed_until(window)
   local last = window.log[#window.log - 1]
-  return min(max(last and last + window.period or 0, window.full_at, window.server_until), now + FOREVER)
+  local log_ends = last and last + window.period or 0
+  return min(max(log_ends, window.full_at, window.server_until), now + FOREVER)
 end
 

@@ -5,7 +5,7 @@ use std::pin::pin;
 use anysem_redis::Client;
 
 use super::*;
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, SLOT_OF_A, id};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::sentinel::*;
 
@@ -54,6 +54,29 @@ async fn everything_survives_a_restart() {
 async fn everything_survives_a_flush() {
     let server = Server::start();
     everything_survives(two_clients(&server).await, async || server.run("FLUSHALL")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn a_newcomer_after_a_flush_changes_no_keys_hash_and_hides_no_start() {
+    let server = Server::start();
+    let bounds = || settings().limit_per_key(1).quota("tokens", hourly(100));
+    // It calls only when it is made to, so the newcomer is first.
+    let old = join(&server.url, ENDLESS, bounds()).await;
+    let _held = old.acquire().key("k").charge("tokens", 30).await.unwrap();
+    let ledgers = || server.query::<Vec<String>>(&["KEYS", &format!("{STATE}:key:*")]);
+    let ledger = ledgers().remove(0);
+
+    server.run("FLUSHALL");
+    let new = join(&server.url, ENDLESS, bounds()).await;
+    new.acquire().charge("tokens", 20).await.unwrap();
+    old.cancel_pause_for();
+    until(async || new.stats().available("tokens") == Some(50)).await;
+    for limiter in [&old, &new] {
+        server.run(&format!("DEL {ledger}"));
+        limiter.pause_key_for("k", HOUR);
+        until(async || ledgers().contains(&ledger)).await;
+    }
 }
 
 #[tokio::test]
@@ -108,6 +131,34 @@ async fn everything_survives_a_failover_in_a_cluster() {
     everything_survives(clients, async || {
         replica.run("CLUSTER FAILOVER");
         until(async || replica.says("ROLE", "master")).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn everything_survives_the_migration_of_its_slot() {
+    let cluster = Cluster::start().await;
+    let [target, _, source] = &cluster.nodes;
+    let seed = [&*source.url];
+    let connect = async || builder(LEASE).connect_cluster(&seed).await.unwrap();
+    everything_survives([connect().await, connect().await], async || {
+        let set_slot = |node: &Server, state, other| {
+            node.run(&format!(
+                "CLUSTER SETSLOT {SLOT_OF_A} {state} {}",
+                id(other)
+            ));
+        };
+        set_slot(target, "IMPORTING", source);
+        set_slot(source, "MIGRATING", target);
+        for key in source.query::<Vec<String>>(&["KEYS", "*"]) {
+            tokio::time::sleep(LEASE / 10).await;
+            let port = target.port.number();
+            source.run(&format!("MIGRATE 127.0.0.1 {port} {key} 0 60000"));
+        }
+        for node in &cluster.nodes {
+            set_slot(node, "NODE", target);
+        }
     })
     .await;
 }

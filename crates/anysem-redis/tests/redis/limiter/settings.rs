@@ -10,12 +10,15 @@ async fn other_limits_are_refused_but_not_another_order() {
     let server = Server::start();
     let client = connect(&server.url, ENDLESS).await;
     let (a, b) = (hourly(5), Rate::per_second(2));
-    let _open = join(
+    let open = join(
         &server.url,
         ENDLESS,
         settings().limit(4).quota("a", a).quota("b", b),
     )
     .await;
+    // The server has heard of this by the time of the grant.
+    open.set_quota("a", a);
+    slot(&open).await;
     let reordered = settings().quota("b", b).quota("a", a).limit(4);
     client.limiter("l", reordered).await.unwrap();
 
@@ -23,8 +26,8 @@ async fn other_limits_are_refused_but_not_another_order() {
     assert_eq!(error.kind(), ErrorKind::Mismatch);
     assert_eq!(
         error.to_string(),
-        "\"l\" is in use with a limit of 4, \"a\" at a rate of 5 in 3600 s (unpaced), \"b\" at a rate \
-         of 2 in 1 s (burst 1), but was opened with no limit, \"rate\" at a rate of 2 in 1 s (burst 1)"
+        "\"l\" is in use with a limit of 4, \"b\" at a rate of 2 in 1 s (burst 1), \"a\" at a rate \
+         of 5 in 3600 s (unpaced), but was opened with no limit, \"rate\" at a rate of 2 in 1 s (burst 1)"
     );
     let error = client.limiter("", settings()).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::InvalidInput);

@@ -242,3 +242,21 @@ async fn close_ends_a_waiting_job_and_shutdown_returns_the_slots() {
     slot(&staying).await;
     assert!(client.limiter("l", settings().limit(1)).await.is_err());
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server: run .ci/redis"]
+async fn shutdown_hands_over_a_keys_slot_and_waits_for_no_opening() {
+    let server = Server::start();
+    let client = connect(&server.url, ENDLESS).await;
+    let bounds = || settings().limit_per_key(1);
+    let leaving = client.limiter("l", bounds()).await.unwrap();
+    let staying = join(&server.url, ENDLESS, bounds()).await;
+    let _held = leaving.acquire().key("k").await.unwrap();
+    let mut next = pin!(staying.acquire().key("k"));
+    assert!(waits(&mut next).await);
+    let mut opening = pin!(client.limiter("other", bounds()));
+    assert!(futures_util::FutureExt::now_or_never(&mut opening).is_none());
+
+    soon(client.shutdown()).await.unwrap();
+    soon(next).await.unwrap();
+}
