@@ -188,7 +188,10 @@ impl Job {
         cx: &mut Context<'_>,
         mut attempt: Pin<&mut Option<impl Future<Output = Result<T, E>>>>,
     ) -> Poll<Result<T, Error<E>>> {
-        let lease = self.watch_lease(cx);
+        let lease = match self.stage {
+            Stage::Running(id) if self.shared.settings.is_shared => Some(self.watch_lease(id, cx)),
+            _ => None,
+        };
         let running = attempt.as_mut().as_pin_mut().expect("an attempt was made");
         let outcome = if lease.is_some_and(|(now, ends_at)| ends_at <= now) {
             Err(Error::LeaseLost)
@@ -203,15 +206,9 @@ impl Job {
     }
 
     /// In a fleet: the time, and when the attempt's lease ends.
-    #[inline]
-    fn watch_lease(&self, cx: &Context<'_>) -> Option<(Nanos, Nanos)> {
-        let (Stage::Running(id), true) = (self.stage, self.shared.settings.is_shared) else {
-            return None;
-        };
-        Some(
-            self.shared
-                .update(|it| (it.now(), it.watch_lease(id, cx.waker()))),
-        )
+    fn watch_lease(&self, id: Id, cx: &Context<'_>) -> (Nanos, Nanos) {
+        self.shared
+            .update(|it| (it.now(), it.watch_lease(id, cx.waker())))
     }
 
     fn poll_timeout(&mut self, cx: &mut Context<'_>, lease: Option<(Nanos, Nanos)>) -> Poll<()> {
