@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex};
 
 use anysem::limiter::Builder;
 use anysem::{Limiter, Rate, Spawn, Timer};
-use anysem_testkit::{Clock, Executor, ms};
+use anysem_testkit::{Clock, Executor, ms, secs};
 use fastrand::Rng;
+use futures_util::FutureExt;
 
-use crate::support::Outcome;
+use crate::support::{Outcome, poll_once, waiting};
 
 #[derive(Clone, Copy, Debug)]
 struct Tenant {
@@ -319,4 +320,41 @@ fn a_stream_of_new_keys_does_not_starve_a_key_that_stays() {
     let starts = service.starts.lock().unwrap();
     let held: u64 = starts.iter().map(|start| start.millis).sum();
     assert_near(&[held as f64 / 1200.0], &[25.0]);
+}
+
+#[test]
+fn a_job_that_is_still_running_counts_against_its_key() {
+    let clock = Clock::new();
+    let limiter = Limiter::builder(clock.clone()).limit(2).build();
+    let call = |share: u32| limiter.acquire().key(share).share(share);
+    let [_running, ending] = [1, 2].map(|it| call(it).now_or_never());
+    let [_over_its_share, mut next] = [1, 2].map(|it| waiting(call(it)));
+    clock.advance(secs(10));
+    drop(ending);
+    assert!(poll_once(&mut next).is_ready());
+}
+
+#[test]
+fn no_key_takes_the_slots_that_stand_idle_for_a_heavy_job() {
+    let limiter = Limiter::builder(Clock::new()).limit(2).build();
+    let running = limiter.acquire().key("a").now_or_never();
+    let mut heavy = waiting(limiter.acquire().key("a").weight(2));
+    let _newcomer = waiting(limiter.acquire().key("b"));
+    drop(running);
+    assert!(poll_once(&mut heavy).is_ready());
+}
+
+#[test]
+fn an_idle_keys_debt_is_kept_for_as_long_as_the_others_need_to_catch_up() {
+    let clock = Clock::new();
+    let limiter = Limiter::builder(clock.clone()).limit(1).build();
+    let slot = limiter.acquire().key("a").now_or_never();
+    let other = waiting(limiter.acquire());
+    clock.advance(secs(10));
+    drop((slot, other));
+    let keys_after = |seconds| {
+        clock.advance(secs(seconds));
+        limiter.stats().keys
+    };
+    assert_eq!([15, 10].map(keys_after), [1, 0]);
 }

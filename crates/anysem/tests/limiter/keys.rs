@@ -3,8 +3,8 @@
 use std::task::Poll;
 
 use anysem::limiter::Acquire;
-use anysem::{Error, Limiter, Rate, Spawn};
-use anysem_testkit::{Clock, Executor, ms};
+use anysem::{Breaker, Error, KeyLimits, Limiter, Rate, Spawn};
+use anysem_testkit::{Clock, Executor, ms, secs};
 use futures_util::FutureExt;
 use futures_util::future::{join, join_all};
 
@@ -224,4 +224,46 @@ fn new_keys_that_wait_together_start_in_the_order_of_their_arrival() {
     for call in &mut calls {
         assert!(matches!(poll_once(call), Poll::Ready(Ok(_))));
     }
+}
+
+#[test]
+fn a_servers_count_is_of_the_keys_quota_if_it_has_one_of_that_name() {
+    let rate = Rate::per_minute(100).unpaced();
+    for (name, left) in [("requests", [99, 7]), ("other", [7, 99])] {
+        let limiter = Jobs::new().1.limiter().quota("requests", rate).build();
+        let plan = KeyLimits::new().quota(name, rate);
+        let call = limiter.run_once(async { Outcome::Ok(0) }).key(1);
+        let call = call.key_limits(&plan);
+        let call = call.feedback(|_, it| it.remaining("requests", 7, secs(20)));
+        assert_eq!(call.now_or_never(), Some(Ok(0)));
+        let own = limiter.stats().available("requests");
+        assert_eq!([own, limiter.key_stats(1).available(name)], left.map(Some));
+    }
+}
+
+#[test]
+fn a_key_that_feedback_leaves_without_tokens_is_not_offered_the_slot() {
+    let builder = Limiter::builder(Clock::new()).limit(1);
+    let limiter = builder.rate_per_key(Rate::per_minute(9).unpaced()).build();
+    let of_a = || limiter.acquire().key("a").priority(1);
+    let slot = of_a().now_or_never().unwrap().unwrap();
+    let (_spent, mut other) = (waiting(of_a()), waiting(limiter.acquire().key("b")));
+    slot.feedback(|it| it.used("rate", 9));
+    drop(slot);
+    assert!(matches!(poll_once(&mut other), Poll::Ready(Ok(_))));
+}
+
+#[test]
+fn a_breaker_that_is_forgotten_no_longer_counts_as_open() {
+    let (executor, jobs) = Jobs::new();
+    let limiter = jobs.limiter().breaker(Breaker::refuse()).build();
+    while limiter.stats().open_breakers == 0 {
+        assert!(jobs.now() < 100);
+        executor
+            .block_on(limiter.run_once(jobs.err(0, 1)))
+            .unwrap_err();
+    }
+    jobs.clock.advance(secs(86_400));
+    let _slot = limiter.try_acquire().unwrap();
+    assert_eq!(limiter.stats().open_breakers, 0);
 }

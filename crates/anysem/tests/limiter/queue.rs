@@ -274,3 +274,45 @@ fn a_free_job_is_not_spared_eviction_by_an_offer_that_only_the_newcomer_allows()
         Poll::Ready(Err(Error::QueueFull))
     ));
 }
+
+#[test]
+fn jobs_that_lose_their_offers_return_to_their_own_places() {
+    let limiter = Jobs::new().1.limiter().limit(2).build();
+    let held = limiter.acquire().weight(2).now_or_never();
+    let [mut first, mut second] = [(); 2].map(|()| waiting(limiter.acquire()));
+    drop(held);
+    limiter.pause();
+    assert!(poll_once(&mut first).is_pending());
+    let _third = waiting(limiter.acquire());
+    assert!(poll_once(&mut second).is_pending());
+    limiter.set_limit(1);
+    limiter.resume();
+    assert!(poll_once(&mut second).is_pending());
+    assert!(matches!(poll_once(&mut first), Poll::Ready(Ok(_))));
+}
+
+#[test]
+fn an_urgent_heavy_job_takes_over_as_many_offers_as_it_needs() {
+    let limiter = Jobs::new().1.limiter().limit(3).build();
+    let held = limiter.acquire().weight(3).now_or_never();
+    let _offered = [(); 3].map(|()| waiting(limiter.acquire()));
+    drop(held);
+    let urgent = limiter.acquire().weight(3).priority(1).now_or_never();
+    assert!(matches!(urgent, Some(Ok(_))));
+}
+
+#[test]
+fn an_ignored_offer_expires_despite_arrivals_and_its_job_can_take_it_back() {
+    let (_, jobs) = Jobs::new();
+    let limiter = jobs.limiter().limit(1).build();
+    let held = limiter.try_acquire();
+    let mut late = waiting(limiter.acquire());
+    drop(held);
+    jobs.clock.advance(ms(900));
+    let mut second = waiting(limiter.acquire());
+    jobs.clock.advance(ms(200));
+    let _third = waiting(limiter.acquire());
+    assert!(matches!(poll_once(&mut second), Poll::Ready(Ok(_))));
+    // The slot is now on offer to the third.
+    assert!(matches!(poll_once(&mut late), Poll::Ready(Ok(_))));
+}

@@ -685,3 +685,32 @@ impl IndexMut<Id> for Queue {
         &mut self.entries[id]
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    /// If it stayed active, no later job would start by a short cut. If an ask did not count, one
+    /// would take the short cut past it.
+    #[test]
+    fn it_is_active_only_while_a_job_waits_and_counts_no_stand_in_as_queued() {
+        let limits = Limits::default();
+        let (mut queue, own) = (Queue::new(limits.clone(), false), &mut Bounds::new(&limits));
+        let [job, stand_in] =
+            [Origin::Item, Origin::StandIn].map(|it| queue.insert(&Demand::default(), it));
+        let counts = |queue: &Queue| {
+            let footprints = queue.footprints_of(queue.all_jobs());
+            let queued = footprints.filter(|it| it.is_queued).count();
+            (queue.is_active(), queued, queue.asked())
+        };
+        queue.enqueue(job, None, own);
+        queue.enqueue(stand_in, None, own);
+        assert_eq!(counts(&queue), (true, 1, 0));
+        queue.loosen(stand_in, own);
+        queue.offer(job, true, Measure::Slots { limit: 1 }, own);
+        assert_eq!(counts(&queue), (true, 1, 1));
+        queue.grant(job);
+        assert!(queue.claim(job, own));
+        assert_eq!(counts(&queue), (false, 0, 0));
+    }
+}

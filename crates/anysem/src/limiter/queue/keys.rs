@@ -181,3 +181,16 @@ impl Keys {
         }
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sweeps_give_their_memory_back() {
+        let mut keys = Keys::new(Limits::default());
+        keys.sweeps.extend([Reverse((0, KEYLESS)); 5000]);
+        while keys.next_to_sweep(0).is_some() {}
+        assert!(!is_sparse(0, keys.sweeps.capacity()));
+    }
+}

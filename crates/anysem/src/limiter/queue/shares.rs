@@ -298,3 +298,143 @@ impl Shares {
         (debt > 0.0).then_some(debt)
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    const SLOTS: Measure = Measure::Slots { limit: 4 };
+    const TOKENS: Measure = Measure::Tokens {
+        quota: QuotaId::RATE,
+        nanos_each: 0.5e9,
+    };
+
+    fn job(share: u32) -> Demand {
+        let mut demand = Demand::default();
+        (demand.share, demand.weight) = (share, 2);
+        demand.charges.set(QuotaId::RATE, 6);
+        demand
+    }
+
+    /// One attempt, which others wait for during `held`.
+    fn serve(shares: &mut Shares, account: &mut Account, job: &Demand, by: Measure, held: Nanos) {
+        let usage = shares.charge(account, job, by);
+        shares.start(&usage, 0);
+        shares.add_contended_time(held);
+        shares.settle(account, &usage, job, &Charges::default(), 1);
+    }
+
+    fn newcomer(shares: &mut Shares, job: &Demand) -> Account {
+        let mut account = shares.open(0);
+        shares.compete(&mut account, job);
+        account
+    }
+
+    #[track_caller]
+    fn assert_seconds(nanos: f64, seconds: f64) {
+        assert!((nanos / 1e9 - seconds).abs() < 0.01, "{nanos}");
+    }
+
+    #[test]
+    fn a_flow_owes_its_time_at_the_bottleneck_if_it_competed_and_no_job_is_free() {
+        let debt = |competes: bool, share, measure, held| {
+            let (mut shares, job) = (Shares::default(), job(share));
+            shares.level(0).virtual_time = 9e9;
+            let mut account = shares.open(0);
+            if competes {
+                shares.compete(&mut account, &job);
+            }
+            serve(&mut shares, &mut account, &job, measure, held);
+            assert!(shares.typical_hold() > 0.0);
+            shares.debt(&account, 0)
+        };
+        assert_seconds(debt(false, 1, SLOTS, 8 * SECOND).unwrap(), 4.0);
+        assert_seconds(debt(false, 2, TOKENS, SECOND).unwrap(), 1.5);
+        assert_seconds(debt(true, 1, TOKENS, 0).unwrap(), 3.0);
+        assert!(debt(true, 1, SLOTS, 0).is_some());
+        assert_eq!(debt(false, 1, TOKENS, 0), None);
+    }
+
+    #[test]
+    fn an_offer_counts_at_once_and_costs_nothing_if_it_is_withdrawn() {
+        // Half of the slots for the typical second, or six tokens.
+        for (measure, each) in [(SLOTS, 0.5), (TOKENS, 3.0)] {
+            let (mut shares, job) = (Shares::default(), job(1));
+            let mut account = newcomer(&mut shares, &job);
+            let offers = [(); 3].map(|()| shares.charge(&mut account, &job, measure));
+            for (usage, left) in offers.iter().zip([2.0, 1.0, 0.0]) {
+                shares.refund(&mut account, usage, &job);
+                assert_seconds(shares.rank(&mut account), left * each);
+            }
+        }
+    }
+
+    #[test]
+    fn rounding_leaves_nothing_that_accrues_after_the_last_attempt() {
+        let (mut shares, job) = (Shares::default(), job(1));
+        let mut account = shares.open(0);
+        let offer = |limit| shares.charge(&mut account, &job, Measure::Slots { limit });
+        for usage in [20, 10].map(offer) {
+            shares.refund(&mut account, &usage, &job);
+        }
+        shares.add_contended_time(SECOND);
+        assert!(!shares.is_stale(&account));
+        assert_eq!(shares.rank(&mut account), 0.0);
+    }
+
+    #[test]
+    fn newcomers_lead_until_they_have_had_their_shares_together() {
+        let (mut shares, job) = (Shares::default(), job(2));
+        let mut busy = newcomer(&mut shares, &job);
+        (0..9).for_each(|_| serve(&mut shares, &mut busy, &job, TOKENS, SECOND));
+        // Neither one that gives up, nor one that is running already, is among them.
+        let (mut gone, mut running) = (newcomer(&mut shares, &job), shares.open(0));
+        shares.rest(&mut gone, 0);
+        shares.charge(&mut running, &job, TOKENS);
+        shares.compete(&mut running, &job);
+
+        let goes_ahead = |_: &u32| {
+            let mut visitor = newcomer(&mut shares, &job);
+            let leads = shares.rank(&mut visitor) < shares.rank(&mut busy);
+            serve(&mut shares, &mut visitor, &job, TOKENS, SECOND);
+            leads
+        };
+        // A head start of four jobs at a share of 1, and the job that the busy flow is ahead.
+        assert_eq!((0..99).take_while(goes_ahead).count(), 9);
+    }
+
+    #[test]
+    fn a_flow_that_was_passed_or_rested_has_banked_little() {
+        let (mut shares, job) = (Shares::default(), job(1));
+        let [mut busy, mut passed, mut rested] = [(); 3].map(|()| shares.open(0));
+        for account in [&mut passed, &mut rested] {
+            serve(&mut shares, account, &job, TOKENS, SECOND);
+        }
+        (0..99).for_each(|_| serve(&mut shares, &mut busy, &job, TOKENS, SECOND));
+        shares.charge(&mut rested, &job, SLOTS);
+        shares.compete(&mut rested, &job);
+        shares.charge(&mut passed, &job, TOKENS);
+        let now = shares.level(0).virtual_time;
+        assert_seconds(now - shares.rank(&mut rested), 1.0);
+        // Four jobs, of which it has now had one.
+        assert_seconds(now - shares.rank(&mut passed), 9.0);
+    }
+
+    #[test]
+    fn one_long_job_sways_the_estimates_and_is_forgotten_in_time() {
+        let (mut shares, job) = (Shares::default(), job(1));
+        let mut account = shares.open(0);
+        let mut after = |jobs, seconds| {
+            (0..jobs).for_each(|_| serve(&mut shares, &mut account, &job, SLOTS, seconds * SECOND));
+            (shares.typical_hold(), shares.head_start())
+        };
+        let usual = after(9, 2);
+        assert_seconds(usual.0, 2.0);
+        after(1, 100);
+        let swayed = after(5, 2);
+        assert!((50e9..100e9).contains(&swayed.0) && swayed.1 > 40.0 * usual.1);
+        let later = after(999, 2);
+        assert_seconds(later.0, 2.0);
+        assert_eq!(later.1, usual.1);
+    }
+}

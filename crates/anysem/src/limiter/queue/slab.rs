@@ -141,3 +141,25 @@ impl<T> IndexMut<Id> for PagedSlab<T> {
         first.unwrap_or_else(|| later_mut(&mut self.later, id))
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_are_filled_from_the_lowest_and_all_but_one_are_freed_when_empty() {
+        let mut slab = PagedSlab::default();
+        for _ in 0..2 {
+            let ids = Vec::from_iter((0..4 * PAGE_SIZE).map(|value| slab.insert(value)));
+            // From each page in turn, so that they empty one right after the other.
+            for value in (0..ids.len()).map(|it| it % 4 * PAGE_SIZE + it / 4) {
+                let id = ids[value];
+                assert_eq!(id.position() / PAGE_SIZE, value / PAGE_SIZE);
+                assert_eq!((slab.get(id), slab[id]), (Some(&value), value));
+                assert_eq!((slab.remove(id), slab.get(id)), (value, None));
+            }
+            let is_kept = slab.later.iter().map(|page| page.capacity() > 0);
+            assert!(is_kept.eq([false, false, true]));
+        }
+    }
+}
