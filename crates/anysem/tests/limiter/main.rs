@@ -13,6 +13,7 @@ mod keys;
 mod map;
 mod memory;
 mod per_item;
+mod policies;
 mod queue;
 mod quotas;
 mod rate;

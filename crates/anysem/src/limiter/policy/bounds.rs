@@ -345,3 +345,76 @@ impl Bounds {
             .max(learnt)
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::limiter::feedback::Report;
+    use crate::limiter::stats::Outcome;
+    use crate::rate::time::SECOND;
+
+    fn time_out(bounds: &mut Bounds, number: u64, at: Nanos) {
+        let (job, report) = (Demand::default(), Report::default());
+        let mut ending = Ending::of(Outcome::Error(Error::TimedOut), &report, at + SECOND);
+        ending.next_number = number + 1;
+        bounds.start(&job, at);
+        bounds.finish(
+            &job,
+            &Start {
+                at,
+                number,
+                ..Start::default()
+            },
+            &ending,
+        );
+    }
+
+    #[test]
+    fn spaced_starts_are_offered_one_at_a_time() {
+        let limits = Limits {
+            adaptive: Some(2..=4),
+            ..Limits::default()
+        };
+        let (mut bounds, job) = (Bounds::new(&limits), Demand::default());
+        (0..50).for_each(|number| time_out(&mut bounds, number, number * SECOND));
+        assert!(bounds.is_spaced(50 * SECOND) && !bounds.is_spaced(60 * SECOND));
+        assert_eq!(bounds.lack(&job, 60 * SECOND), None);
+        bounds.offer(&job);
+        assert!(bounds.lack(&job, 60 * SECOND).is_some());
+    }
+
+    #[test]
+    fn a_share_of_the_slots_can_be_used_in_full_or_by_one_heavy_job() {
+        for (running, weight, is_held) in [(1, 1, false), (2, 1, true), (0, 3, false)] {
+            let mut bounds = Bounds::new(&Limits::default());
+            (bounds.limit, bounds.running) = (4, running);
+            let job = Demand {
+                weight,
+                ..Demand::default()
+            };
+            assert_eq!(
+                bounds.hold_beyond(0.5, bounds.limit, &job, 0).is_some(),
+                is_held
+            );
+        }
+    }
+
+    #[cfg(feature = "http")]
+    #[test]
+    fn a_retry_is_due_after_the_next_probe_and_the_jobs_that_still_wait() {
+        let breaker = Some(crate::Breaker::refuse().opens_at(1, 1));
+        let mut limits = Limits {
+            breaker,
+            ..Limits::default()
+        };
+        limits.add_quota("rate", crate::Rate::per_second(6).unpaced());
+        let (mut bounds, mut job) = (Bounds::new(&limits), Demand::default());
+        job.charges.set(crate::limiter::demand::QuotaId::RATE, 3);
+        time_out(&mut bounds, 0, 0);
+        (0..4).for_each(|_| bounds.enqueue(&job));
+        for second in [4, 3, 3, 2] {
+            assert_eq!(bounds.due_behind_queue(&job, SECOND), second * SECOND);
+            bounds.dequeue(&job);
+        }
+    }
+}

@@ -82,4 +82,15 @@ mod tests {
         let allowed = [0, 9, 10].map(|second| retries_allowed(&mut budget, second * SECOND));
         assert_eq!(allowed, [10, 0, 10]);
     }
+
+    #[test]
+    fn it_is_not_forgotten_while_its_retries_count() {
+        let mut budget = RetryBudget::new(0.0);
+        retries_allowed(&mut budget, 3 * SECOND);
+        let end = budget.forgotten_at();
+        assert_eq!(
+            [end - 1, end].map(|now| retries_allowed(&mut budget, now)),
+            [0, 10]
+        );
+    }
 }

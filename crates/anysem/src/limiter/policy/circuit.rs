@@ -206,6 +206,8 @@ mod tests {
     use super::*;
     use crate::limiter::feedback::Report;
 
+    const HOLD: Breaker = Breaker::hold(Duration::from_secs(60));
+
     fn end(circuit: &mut Circuit, outcome: Outcome, now: Nanos) {
         circuit.start(now);
         let start = Start {
@@ -274,5 +276,72 @@ mod tests {
         assert!(circuit.is_open());
         circuit.start(615 * SECOND);
         assert!(!circuit.is_open());
+    }
+
+    #[test]
+    fn slow_successes_from_before_an_outage_do_not_keep_it_closed() {
+        let mut circuit = Circuit::new(Breaker::refuse().opens_at(3, 3));
+        let report = Report::default();
+        (0..3).for_each(|_| circuit.start(1));
+        for number_in_key in 1..=3 {
+            assert!(!circuit.is_open());
+            let slow = Start {
+                number_in_key,
+                ..Start::default()
+            };
+            circuit.learn(&slow, &Ending::of(Outcome::Succeeded, &report, 1));
+            end(&mut circuit, Outcome::Failed, 1);
+        }
+        assert!(circuit.is_open());
+    }
+
+    #[test]
+    fn an_attempt_that_outlasts_an_outage_is_lost_to_it_only_under_a_hold() {
+        for (settings, second, is_held) in [
+            (HOLD, 1, true),
+            (HOLD, 2, false),
+            (Breaker::refuse(), 1, false),
+        ] {
+            let mut circuit = opened(settings);
+            end(&mut circuit, Outcome::Succeeded, 2 * SECOND);
+            let start = Start {
+                at: second * SECOND,
+                ..Start::default()
+            };
+            assert_eq!(circuit.holds(&start, 3 * SECOND), is_held);
+        }
+    }
+
+    #[test]
+    fn a_job_is_spared_only_while_others_go_on_failing_towards_a_hold() {
+        for (settings, failures, its_last, is_spared) in [
+            (HOLD, 2, 1, true),
+            (HOLD, 2, 2, false),
+            (HOLD, 1, 0, false),
+            (HOLD, 3, 1, false),
+            (Breaker::refuse(), 2, 1, false),
+        ] {
+            let mut circuit = Circuit::new(settings.opens_at(3, 3));
+            (1..=failures).for_each(|now| end(&mut circuit, Outcome::Failed, now));
+            let start = Start {
+                last_failed_at: Some(its_last),
+                ..Start::default()
+            };
+            assert_eq!(
+                circuit.may_soon_hold(&start),
+                is_spared,
+                "{failures}, {its_last}"
+            );
+        }
+    }
+
+    #[test]
+    fn it_keeps_an_idle_key_only_while_a_failure_counts() {
+        let mut circuit = Circuit::new(Breaker::refuse().opens_at(2, 2));
+        let is_kept = [Outcome::Failed, Outcome::Succeeded, Outcome::Succeeded].map(|outcome| {
+            end(&mut circuit, outcome, 1);
+            circuit.forgotten_at() > 1
+        });
+        assert_eq!(is_kept, [true, true, false]);
     }
 }

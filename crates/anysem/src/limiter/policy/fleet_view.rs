@@ -107,3 +107,49 @@ impl FleetView {
         self.answered_at.saturating_add(SECOND)
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    fn charges(mail: u32, search: u32) -> Charges {
+        let mut charges = Charges::default();
+        charges.set(QuotaId::of("mail"), mail);
+        charges.set(QuotaId::of("search"), search);
+        charges
+    }
+
+    fn denials(of: &[(&str, Nanos)]) -> FleetView {
+        let mut view = FleetView::default();
+        for &(name, until) in of {
+            let tokens = Some((QuotaId::of(name), 5));
+            view.deny(Hold {
+                tokens,
+                due: until,
+                not_before: until,
+                until,
+            });
+        }
+        view
+    }
+
+    #[test]
+    fn the_last_denial_of_each_quota_holds_and_says_nothing_of_cheaper_jobs() {
+        let view = denials(&[("mail", 90), ("search", 20), ("mail", 10)]);
+        let soonest = [(5, 0, 0), (5, 5, 0), (4, 4, 0), (5, 0, 10)]
+            .map(|(mail, search, now)| view.not_before(&charges(mail, search), now));
+        assert_eq!(soonest, [10, 20, 0, 0]);
+        assert_eq!([19, 20].map(|now| view.is_held(now)), [true, false]);
+    }
+
+    #[test]
+    fn a_grant_ends_the_denials_of_its_quotas_and_the_last_ends_the_turn() {
+        let mut view = denials(&[("mail", 10), ("search", 10)]);
+        view.is_waiting = true;
+        for (granted, is_left) in [(charges(1, 0), true), (charges(0, 1), false)] {
+            view.grant(&granted);
+            assert_eq!(view.lack(&granted, 0), None);
+            assert_eq!([view.is_held(0), view.is_waiting], [is_left; 2]);
+        }
+    }
+}

@@ -86,4 +86,20 @@ mod tests {
         assert_eq!(turns(51, [job(1, 1), job(0, 1)])[1], Turn::Behind);
         assert_eq!(turns(51, [job(1, 0), job(0, 1)])[1], Turn::Go);
     }
+
+    #[test]
+    fn none_passes_a_job_that_lacks_slots_while_an_offer_has_its_tokens() {
+        let mut limits = Limits {
+            limit: Some(2),
+            ..Limits::default()
+        };
+        limits.add_quota("mail", Rate::per_minute(1));
+        let (mut bounds, mut heavy) = (Bounds::new(&limits), job(1, 0));
+        bounds.offer(&job(1, 0));
+        heavy.weight = 2;
+        assert_eq!(
+            Line::default().judge(&bounds, &heavy, 0),
+            Turn::Stop(Lack::Slots)
+        );
+    }
 }

@@ -148,3 +148,53 @@ impl Period {
         self.rules.forgotten_at().max(by_server)
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::rate::time::SECOND;
+
+    #[test]
+    fn it_tells_what_is_left_and_when_one_more_job_fits() {
+        let mut period = Period::new(QuotaId::RATE, Rate::per_minute(10).unpaced());
+        for (tokens, second) in [(3, 0), (3, 10), (2, 20)] {
+            period.spend(tokens, second * SECOND);
+        }
+        for (second, ahead, cost, expected) in [
+            (30, 0, 2, (2, 30)),
+            (30, 0, 10, (2, 50)),
+            (30, 9, 2, (0, 60)),
+            // It will never fit.
+            (30, 0, 11, (2, 0)),
+            // A third will never fit, so the wait is until the quota is full.
+            (70, 0, 4, (8, 10)),
+        ] {
+            let left = period.allowance(ahead, cost, second * SECOND);
+            assert_eq!(
+                (left.tokens, left.more_in / SECOND),
+                expected,
+                "{ahead}, {cost}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_servers_count_gets_refunds_and_must_cover_the_jobs_ahead() {
+        let mut period = Period::new(QuotaId::RATE, Rate::per_minute(100).unpaced());
+        period.obey(ServerCount::new(10, SECOND, 0), 0);
+        period.spend(5, 0);
+        period.correct((1, 0), 5, 2, 0);
+        assert_eq!(
+            [7, 8].map(|cost| period.due_behind(1, cost, 0)),
+            [0, SECOND]
+        );
+    }
+
+    #[test]
+    fn a_debt_under_another_plan_counts_in_the_period_but_not_in_the_pace() {
+        let mut period = Period::new(QuotaId::RATE, Rate::per_minute(60));
+        period.is_retired = true;
+        period.correct((0, 0), 0, 30, 0);
+        assert!(period.due(30) == 0 && period.due(31) >= 60 * SECOND);
+    }
+}

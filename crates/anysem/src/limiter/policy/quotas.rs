@@ -309,3 +309,45 @@ impl Quotas {
         periods.max().unwrap_or(0)
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::limiter::limits::Limits;
+    use core::time::Duration;
+
+    /// Puts quotas of ten tokens in so many seconds in force.
+    fn change_plan(quotas: &mut Quotas, plan: &[(&str, u64)], now: Nanos) -> bool {
+        let mut limits = Limits::default();
+        for &(name, seconds) in plan {
+            limits.add_quota(name, Rate::per(10, Duration::from_secs(seconds)).unpaced());
+        }
+        quotas.replace_all(limits.quotas.iter(), now)
+    }
+
+    #[test]
+    fn changes_of_plan_keep_the_history_that_counts_and_pile_nothing_up() {
+        let (mut quotas, now) = (Quotas::new(&[]), 30 * SECOND);
+        assert!(change_plan(&mut quotas, &[("mail", 1), ("mail", 3600)], 0));
+        (0..4).for_each(|step| quotas.spend(&Charges::default(), step * 10 * SECOND));
+        for (plan, is_new, left) in [
+            (("mail", 60), false, 6),
+            (("search", 86_400), true, 10),
+            (("mail", 3600), false, 6),
+            (("mail", 3600), false, 6),
+        ] {
+            assert_eq!(change_plan(&mut quotas, &[plan], now), is_new);
+            assert_eq!(quotas.left(now).next().unwrap().tokens, left, "{plan:?}");
+        }
+        assert_eq!(quotas.0.len(), 2);
+    }
+
+    #[test]
+    fn offers_that_fill_a_share_hold_the_next_job_back_only_briefly() {
+        let (mut quotas, charges) = (Quotas::new(&[]), Charges::default());
+        change_plan(&mut quotas, &[("mail", 60)], 0);
+        (0..5).for_each(|_| quotas.count_offered(&charges, 1));
+        let hold = quotas.hold_beyond(0.5, &charges, SECOND).unwrap();
+        assert!(hold.until < SECOND + SECOND / 10);
+    }
+}
