@@ -40,7 +40,8 @@ async fn until_logged(event: &str, detail: &str) {
 #[ignore = "needs redis-server: run .ci/redis"]
 async fn reconnects_failed_renewals_and_lost_leases_are_events() {
     // Global, because with a scoped one other threads can switch a call site off.
-    tracing_subscriber::fmt().with_writer(|| ThreadLog).init();
+    let subscriber = tracing_subscriber::fmt().with_ansi(false);
+    subscriber.with_writer(|| ThreadLog).init();
     let server = Server::start();
     let semaphore = open(&server.url, 2, ENDLESS).await;
     let (permit, dropped) = (
