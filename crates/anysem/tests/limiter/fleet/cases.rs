@@ -368,3 +368,17 @@ fn strings_and_fixed_width_integers_keep_their_hashes() {
     ];
     assert_eq!(fleet.server.borrow().key_hashes(), hashes);
 }
+
+#[test]
+fn jobs_that_wait_only_for_the_stores_answer_do_not_fill_the_queue() {
+    let fleet = Fleet::new(1, CALM);
+    let [limiter] = fleet.start(|it| it.limit(10).limit_per_key(1).max_queue(1));
+    let own = fleet.executor.block_on(limiter.acquire().key(1));
+    let mut calls = [2, 3, 4, 1].map(|key| limiter.acquire().key(key));
+    // Three are asked for. The fourth is the only one that is really queued.
+    let poll = crate::support::poll_once;
+    assert!(calls.iter_mut().all(|it| poll(it).is_pending()));
+    drop(own);
+    let slots = fleet.executor.block_on(join_all(calls));
+    assert!(slots.iter().all(Result::is_ok));
+}

@@ -16,6 +16,8 @@ mod latency;
 mod round;
 mod strays;
 mod suspects;
+#[cfg(all(test, not(loom)))]
+mod tests;
 
 use core::mem;
 use core::ops::RangeInclusive;
