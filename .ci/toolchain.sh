@@ -23,8 +23,10 @@ install_packages() {
     dpkg -s "$@" >/dev/null 2>&1 && return
     local as_root=
     [ "$(id -u)" = 0 ] || as_root=sudo
-    $as_root apt-get update -qq
-    $as_root apt-get install -y -qq --no-install-recommends "$@"
+    # Checks run side by side, but apt cannot.
+    mkdir -p "$tools"
+    flock "$tools/apt.lock" $as_root apt-get update -qq
+    flock "$tools/apt.lock" $as_root apt-get install -y -qq --no-install-recommends "$@"
 }
 
 # add_targets TARGET...: makes `cargo --target TARGET` work.
