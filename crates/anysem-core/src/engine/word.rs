@@ -14,8 +14,6 @@ pub(super) const QUEUED: isize = 2;
 /// Two more flags, `OWNED` and `HAS_PENDING`, belong to `threads/`.
 const FLAG_BITS: u32 = 4;
 const ONE: isize = 1 << FLAG_BITS;
-/// The sign of the count.
-const IN_DEBT: isize = isize::MIN;
 
 /// The word less its flags, its sign, and one bit that shows an overflow before it wraps.
 pub(crate) const MAX_PERMITS: usize = usize::MAX >> (FLAG_BITS + 2);
@@ -78,14 +76,7 @@ impl Word {
     /// The word after a newcomer has taken `weight` permits, if it may.
     #[inline]
     fn taken(self, weight: usize) -> Option<Self> {
-        let rest = self.plus(-(weight as isize));
-        // The same test. One mask is quicker on a large processor, and dearer on a small chip.
-        let is_refused = if cfg!(target_os = "none") {
-            self.has(CLOSED | QUEUED) || !self.covers(weight)
-        } else {
-            rest.has(CLOSED | QUEUED | IN_DEBT)
-        };
-        (!is_refused).then_some(rest)
+        (!self.has(CLOSED | QUEUED) && self.covers(weight)).then(|| self.plus(-(weight as isize)))
     }
 
     #[inline]
