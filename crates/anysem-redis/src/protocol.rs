@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use redis::{Cmd, Value};
+use redis::{Cmd, RedisResult, Value};
 
 use crate::layout::Status;
 use crate::lease_table::{Claim, MEMBER};
@@ -130,6 +130,9 @@ impl Memento {
     }
 }
 
+/// A Limiter's status and answers.
+pub(crate) type Lists = [Vec<Value>; 2];
+
 pub(crate) struct Reply {
     /// Rises whenever the state was lost or has moved.
     pub(crate) era: u64,
@@ -144,22 +147,20 @@ pub(crate) struct Reply {
     pub(crate) statuses: Vec<Status>,
     /// Whether an earlier copy of the call may have done the work.
     pub(crate) is_repeat: bool,
-    /// A Limiter's status and answers.
-    pub(crate) lists: [Vec<Value>; 2],
+    pub(crate) lists: Lists,
 }
 
 impl Reply {
-    pub(crate) fn parse(value: Value, is_repeat: bool) -> Option<(Self, Memento)> {
-        let (text, lists) = match value {
-            Value::Array(_) => {
-                let (text, status, answers) = redis::from_redis_value(value).ok()?;
-                (text, [status, answers])
-            }
-            _ => (
-                redis::from_redis_value::<String>(value).ok()?,
-                [vec![], vec![]],
-            ),
-        };
+    /// Parts a script's answer into its text and, for a Limiter, its lists.
+    pub(crate) fn split(value: Value) -> RedisResult<(String, Lists)> {
+        if !matches!(value, Value::Array(_)) {
+            return Ok((redis::from_redis_value(value)?, Lists::default()));
+        }
+        let (text, status, answers) = redis::from_redis_value(value)?;
+        Ok((text, [status, answers]))
+    }
+
+    pub(crate) fn parse(text: &str, lists: Lists, is_repeat: bool) -> Option<(Self, Memento)> {
         let (memento, numbers) = text.rsplit_once('|')?;
         let (memento, mut numbers) = (Memento::parse(memento)?, numbers.split(' '));
         let reply = Self {

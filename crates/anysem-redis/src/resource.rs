@@ -144,8 +144,8 @@ impl Resource {
         Error::new(ErrorKind::Mismatch, message)
     }
 
-    pub(crate) fn nonsense(&self) -> Error {
-        let message = format!("the keys of {:?} hold nonsense", self.table.name);
+    pub(crate) fn nonsense(&self, found: &str) -> Error {
+        let message = format!("the keys of {:?} hold nonsense: {found}", self.table.name);
         Error::new(ErrorKind::UnknownLayout, message)
     }
 
@@ -183,8 +183,9 @@ impl Resource {
             }
             answer => answer?,
         };
-        let (reply, memento) =
-            Reply::parse(value, attempt.is_repeat).ok_or_else(|| self.nonsense())?;
+        let (text, lists) = Reply::split(value)?;
+        let parsed = Reply::parse(&text, lists, attempt.is_repeat);
+        let (reply, memento) = parsed.ok_or_else(|| self.nonsense(&format!("{text:?}")))?;
         self.memento.lock().keep_later(memento);
         self.table.enter_era(reply.era);
         if let Some(wait) = reply.recheck {

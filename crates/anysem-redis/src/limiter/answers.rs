@@ -6,6 +6,7 @@ use anysem::limiter::fleet::{Answer, Ask, Denial, Left, Reply, Scope, Shortage, 
 use redis::{FromRedisValue, Value};
 
 use super::steps::{Grant, Grants};
+use crate::protocol::Lists;
 use crate::words;
 
 pub(super) struct Answers {
@@ -70,7 +71,7 @@ impl Words {
 }
 
 impl Answers {
-    pub(super) fn parse(lists: [Vec<Value>; 2], asks: &[Ask]) -> Option<Self> {
+    pub(super) fn parse(lists: Lists, asks: &[Ask]) -> Option<Self> {
         let [mut status, mut words] = lists.map(|list| Words(list.into_iter()));
         let (session, has_lapsed, applied_at) = (words.next()?, words.next()?, words.next()?);
         let mut grants = Grants::new();

@@ -8,14 +8,14 @@ use std::time::Duration;
 use anysem::limiter::fleet::{Limits, Message, Note, Reply, Scope, Store, WakeUp};
 use futures_util::future::{Either, select};
 use parking_lot::Mutex;
-use redis::{ToRedisArgs, Value};
+use redis::ToRedisArgs;
 
 use super::answers::Answers;
 use super::steps::{Grants, Steps};
 use crate::connection::{Connection, Purpose};
 use crate::error::{Error, ErrorKind};
 use crate::layout;
-use crate::protocol::Operation;
+use crate::protocol::{Lists, Operation};
 use crate::resource::Resource;
 use crate::words;
 
@@ -96,7 +96,7 @@ impl RedisStore {
         steps
     }
 
-    async fn send(&self, message: &Message, steps: &Steps) -> Result<[Vec<Value>; 2], Error> {
+    async fn send(&self, message: &Message, steps: &Steps) -> Result<Lists, Error> {
         let operation = Operation::Exchange {
             adopts: (message.number == 0).then_some(self.opening != Opening::Refuse),
             keys: &steps.keys,
@@ -152,8 +152,10 @@ impl Store for RedisStore {
             if lists[1].is_empty() && self.session.lock().id.take().is_some() {
                 continue;
             }
-            let answers =
-                Answers::parse(lists, &message.asks).ok_or_else(|| self.resource().nonsense())?;
+            let answers = Answers::parse(lists, &message.asks).ok_or_else(|| {
+                self.resource()
+                    .nonsense("limits or answers that cannot be read")
+            })?;
             if message.number == 0 {
                 // No sooner, or a `shutdown` would wait for a task that may never be spawned.
                 self.resource().table.set_member(true);
