@@ -39,7 +39,7 @@ struct Line<T> {
     parked: VecDeque<T>,
     /// By [`Wait`].
     waiting: [usize; 3],
-    goes_first: bool,
+    has_turn: bool,
 }
 
 pub(super) struct Backlog<T> {
@@ -118,7 +118,7 @@ impl<T> Backlog<T> {
             let (_, id) = self.turns.pop_first()?;
             let is_open = self.is_open(id, &self.lines[&id]);
             let item = self.change(id, |line| {
-                line.goes_first = false;
+                line.has_turn = false;
                 shrink_if_sparse(&mut line.parked);
                 is_open.then(|| line.parked.pop_front()).flatten()
             });
@@ -159,7 +159,7 @@ impl<T> Backlog<T> {
         let line = self.lines.entry(id).or_insert_with(|| Line {
             parked: VecDeque::new(),
             waiting: [0; 3],
-            goes_first: false,
+            has_turn: false,
         });
         let output = change(line);
         let [for_limiter, for_key, for_retry] = line.waiting;
@@ -170,8 +170,8 @@ impl<T> Backlog<T> {
         self.stopped.remove(&id);
         if line.parked.is_empty() && line.waiting == [0; 3] {
             self.lines.remove(&id);
-        } else if !line.parked.is_empty() && for_limiter + for_key == 0 && !line.goes_first {
-            (line.goes_first, self.next_turn) = (true, self.next_turn + 1);
+        } else if !line.parked.is_empty() && for_limiter + for_key == 0 && !line.has_turn {
+            (line.has_turn, self.next_turn) = (true, self.next_turn + 1);
             self.turns.insert((Reverse(id.1), self.next_turn), id);
         }
         output
