@@ -252,10 +252,7 @@ impl<T: Timer> RateLimiter<T> {
 
     /// Apart from its callers, because an `async fn` cannot learn its caller's line.
     async fn take(&self, cost: u32, trace: Trace) -> Result<(), TooCostly> {
-        if cost == 0 {
-            return Ok(());
-        }
-        if let Step::Started { .. } = self.shared.try_start(cost, None, self.timer.now())? {
+        if self.try_acquire_many(cost)? {
             return Ok(());
         }
         Waiter::join(&self.shared, &self.timer, cost, trace).await

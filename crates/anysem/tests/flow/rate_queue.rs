@@ -2,8 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::Duration;
@@ -328,6 +328,38 @@ fn threads_are_never_refused_while_tokens_are_free() {
             }
         });
     }
+}
+
+/// The race of the test above, with no need for two idle cores.
+#[test]
+fn a_caller_that_is_overtaken_after_reading_the_clock_does_not_queue() {
+    /// Lets a rival start between its first reading and the use of that reading.
+    struct Preempted(Weak<RateLimiter<Preempted>>, AtomicU64);
+    impl Timer for Preempted {
+        type Sleep = std::future::Pending<()>;
+
+        fn now(&self) -> Duration {
+            let limiter = self.0.upgrade().unwrap();
+            assert_eq!(limiter.queued(), 0, "a waiter has `try_acquire` refused");
+            let reading = self.1.fetch_add(1, Relaxed);
+            if reading == 0 {
+                assert!(limiter.try_acquire());
+            }
+            secs(reading)
+        }
+
+        fn sleep(&self, _: Duration) -> Self::Sleep {
+            panic!("a token comes with every reading")
+        }
+    }
+
+    let limiter = || {
+        let timer = |limiter: &Weak<_>| Preempted(limiter.clone(), AtomicU64::new(0));
+        Arc::new_cyclic(|limiter| RateLimiter::new(timer(limiter), Rate::per_second(1)))
+    };
+    assert!(limiter().try_acquire());
+    let waker = CountingWaker::new();
+    assert!(waker.poll(std::pin::pin!(limiter().acquire())).is_ready());
 }
 
 #[test]
