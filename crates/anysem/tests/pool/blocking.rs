@@ -9,9 +9,10 @@ use crate::support::{Gauge, assert_all_free, poll_once, waiting};
 #[test]
 fn a_thread_waits_in_the_same_queue_as_tasks_and_through_a_pause() {
     let pool = Pool::new(1);
-    let running = pool.blocking_acquire();
-    let mut ahead = waiting(pool.acquire());
     thread::scope(|scope| {
+        // In here, so that a failed assertion drops them and the thread can end.
+        let running = pool.blocking_acquire();
+        let mut ahead = waiting(pool.acquire());
         let thread = scope.spawn(|| pool.blocking_acquire());
         while pool.queued() < 2 {
             thread::yield_now();
@@ -21,7 +22,11 @@ fn a_thread_waits_in_the_same_queue_as_tasks_and_through_a_pause() {
         assert_eq!((pool.running(), pool.queued()), (0, 2));
 
         pool.resume();
-        assert!(poll_once(&mut ahead).is_ready());
+        // If the thread is still linking itself in, the hand-off is left to it.
+        while poll_once(&mut ahead).is_pending() {
+            assert!(!thread.is_finished(), "the thread overtook the task");
+            thread::yield_now();
+        }
         let _slot = thread.join().unwrap();
         assert_eq!((pool.running(), pool.queued()), (1, 0));
     });
