@@ -4,7 +4,8 @@ use core::time::Duration;
 
 /// A runtime's clock.
 ///
-/// The adapter crates implement it for `Tokio`, `Smol`, `AsyncStd` and `Embassy`.
+/// The adapter crates implement it for `Tokio`, `Smol`, `AsyncStd` and `Embassy`. A reference to a
+/// timer is a timer too, and so is an `Arc` of one.
 ///
 /// # Write a function that works on any runtime
 ///
@@ -72,6 +73,20 @@ impl<T: Timer + ?Sized> Timer for &T {
 
     fn sleep(&self, duration: Duration) -> Self::Sleep {
         T::sleep(self, duration)
+    }
+}
+
+cfg_arc! {
+    impl<T: Timer + ?Sized> Timer for alloc::sync::Arc<T> {
+        type Sleep = T::Sleep;
+
+        fn now(&self) -> Duration {
+            T::now(self)
+        }
+
+        fn sleep(&self, duration: Duration) -> Self::Sleep {
+            T::sleep(self, duration)
+        }
     }
 }
 

@@ -27,7 +27,7 @@ impl Alarm {
     }
 
     /// Waits for the alarm, and unsets it.
-    pub(crate) async fn rings(&self, runtime: &(dyn Runtime + 'static)) {
+    pub(crate) async fn rings(&self, runtime: &Runtime) {
         let mut setting = self.0.subscribe();
         loop {
             let time = *setting.borrow_and_update();

@@ -4,6 +4,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use anysem_core::Finally;
 use futures_util::future::{join, select};
 
 use crate::connection::Purpose;
@@ -12,7 +13,6 @@ use crate::events;
 use crate::lease_table::LeaseTable;
 use crate::protocol::Operation;
 use crate::resource::Resource;
-use crate::runtime::OnDrop;
 
 /// The most requests in one call, since a script holds up the whole server while it runs.
 const BATCH: usize = 256;
@@ -23,12 +23,17 @@ pub(crate) fn spawn(resource: &Arc<Resource>) {
     let first_renewal = connection.runtime().now() + connection.timing().renewal_interval();
     table.renewal.set_by(first_renewal);
     table.set_member(true);
-    let if_dropped = OnDrop::new(move || abandon(&table));
+    // A runtime that shuts down drops the task, perhaps before its first poll.
+    let if_cut_short = Finally(move || {
+        if !table.releases.is_finished() {
+            abandon(&table);
+        }
+    });
     let resource = resource.clone();
     connection.runtime().spawn_detached(Box::pin(async move {
         let upkeep = join(renew_regularly(&resource), recheck_when_due(&resource));
         select(pin!(release_dropped(&resource)), pin!(upkeep)).await;
-        if_dropped.cancel();
+        drop(if_cut_short);
     }));
 }
 

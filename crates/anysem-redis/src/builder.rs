@@ -11,6 +11,7 @@ use crate::client::Client;
 use crate::connection::{Connection, Context, Settings, Target, describe};
 use crate::error::{Error, ErrorKind};
 use crate::layout;
+use crate::runtime::Runtime;
 use crate::timing::Timing;
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
@@ -54,7 +55,7 @@ impl Client {
     {
         Builder {
             settings: Settings {
-                runtime: Arc::new(runtime),
+                runtime: Runtime::new(runtime),
                 key_prefix: String::new(),
                 replicas: 0,
                 info_hook: Arc::new(Ok),

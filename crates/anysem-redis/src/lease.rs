@@ -100,7 +100,7 @@ impl Lease {
         self.may_be_on_server = false;
     }
 
-    fn runtime(&self) -> &(dyn Runtime + 'static) {
+    fn runtime(&self) -> &Runtime {
         self.handle.resource.connection.runtime()
     }
 

@@ -54,7 +54,7 @@ pub(crate) struct LeaseState {
 
 impl LeaseState {
     /// Reads the clock while `self` is locked, so that nobody sees a lapsed lease come back.
-    pub(crate) fn phase(&self, runtime: &dyn Runtime) -> Phase {
+    pub(crate) fn phase(&self, runtime: &Runtime) -> Phase {
         match &self.phase {
             Phase::Releasing | Phase::Ended(_) => self.phase.clone(),
             _ if runtime.now() >= self.trusted_until => {
@@ -86,7 +86,7 @@ pub(crate) struct Claim {
 
 pub(crate) struct LeaseTable {
     pub(crate) name: String,
-    runtime: Arc<dyn Runtime>,
+    runtime: Runtime,
     era: AtomicU64,
     /// Whether the name is open, and so has a membership to renew and to give up. Relaxed: a
     /// mistake only leaves the membership to end with its lease.
@@ -103,7 +103,7 @@ pub(crate) struct LeaseTable {
 }
 
 impl LeaseTable {
-    pub(crate) fn new(name: &str, runtime: Arc<dyn Runtime>) -> Self {
+    pub(crate) fn new(name: &str, runtime: Runtime) -> Self {
         Self {
             name: name.to_owned(),
             runtime,
@@ -273,7 +273,7 @@ impl LeaseTable {
                 Phase::Granted { token } => Some(token),
                 Phase::Sent | Phase::Queued => None,
             };
-            match state.phase(&*self.runtime) {
+            match state.phase(&self.runtime) {
                 expired @ Phase::Ended(_) => state.phase = expired,
                 _ => change(state),
             }

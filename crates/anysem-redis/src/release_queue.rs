@@ -42,6 +42,11 @@ impl ReleaseQueue {
         self.0.borrow().is_closed
     }
 
+    pub(crate) fn is_finished(&self) -> bool {
+        let queue = self.0.borrow();
+        queue.is_closed && queue.requests.is_empty()
+    }
+
     /// Makes every flush of what is left fail with `error`.
     pub(crate) fn abandon(&self, error: Error) {
         self.0.send_modify(|queue| {

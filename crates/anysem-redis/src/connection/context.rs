@@ -16,7 +16,7 @@ type InfoHook = dyn Fn(ConnectionInfo) -> RedisResult<ConnectionInfo> + Send + S
 /// What a `Builder` collects.
 #[derive(Clone)]
 pub(crate) struct Settings {
-    pub(crate) runtime: Arc<dyn Runtime>,
+    pub(crate) runtime: Runtime,
     pub(crate) key_prefix: String,
     /// How many replicas must confirm a grant.
     pub(crate) replicas: u32,
@@ -48,8 +48,8 @@ impl Context {
         }
     }
 
-    pub(super) fn runtime(&self) -> &(dyn Runtime + 'static) {
-        &*self.settings.runtime
+    pub(super) fn runtime(&self) -> &Runtime {
+        &self.settings.runtime
     }
 
     /// The outcome of `step`, which counts as silent once `limit` has passed.

@@ -30,7 +30,7 @@ impl Errand {
     /// The outcome of the next task to end. Starts `work` on the caller's runtime when one is due.
     pub(super) async fn run(
         &self,
-        runtime: &(dyn Runtime + 'static),
+        runtime: &Runtime,
         work: impl Fn() -> BoxFuture<'static, Result<(), Failure>>,
     ) -> Result<(), Failure> {
         let mut ended = self.0.subscribe();

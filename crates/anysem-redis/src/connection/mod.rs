@@ -125,7 +125,7 @@ impl Connection {
         Ok(connection)
     }
 
-    pub(crate) fn runtime(&self) -> &(dyn Runtime + 'static) {
+    pub(crate) fn runtime(&self) -> &Runtime {
         self.context.runtime()
     }
 
