@@ -231,7 +231,7 @@ async fn confirmed_acquires_go_on_through_a_cluster_failover() {
             tokio::time::timeout(2 * SHORT, demoted).await.is_ok()
         })
         .await;
-        until_replicating(last).await;
+        cluster.until_it_follows(last, next).await;
     }
     traffic.flows().await;
     assert_eq!(traffic.lost_leases(), 0);

@@ -65,9 +65,22 @@ impl Cluster {
         let (primary_id, replica_id) = (id(&self.nodes[2]), id(&replica));
         until(async || replica.says("CLUSTER SLOTS", &primary_id)).await;
         replica.run(&format!("CLUSTER REPLICATE {primary_id}"));
-        until_caught_up(&self.nodes[2], &replica).await;
+        self.until_it_follows(&replica, &self.nodes[2]).await;
         let lists_it = |node: &Server| node.says("CLUSTER SLOTS", &replica_id);
         until(async || self.nodes.iter().all(lists_it)).await;
         replica
+    }
+
+    /// Waits until `replica` has caught up and every node knows its role. A node refuses its vote
+    /// to one that it takes for a primary, and the next election is a minute later.
+    pub(crate) async fn until_it_follows(&self, replica: &Server, primary: &Server) {
+        until_caught_up(primary, replica).await;
+        let (replica_id, role) = (id(replica), format!("slave {}", id(primary)));
+        let knows = |node: &Server| {
+            let peers: String = node.query(&["CLUSTER", "NODES"]);
+            let is_it = |line: &str| line.starts_with(&replica_id) && line.contains(&role);
+            peers.lines().any(is_it)
+        };
+        until(async || self.nodes.iter().all(knows)).await;
     }
 }

@@ -89,17 +89,14 @@ pub(crate) async fn hand_over(semaphore: &Semaphore, permit: Permit) {
 pub(crate) async fn replica_of(primary: &Server) -> Server {
     let replica = Server::start();
     replica.run(&format!("REPLICAOF 127.0.0.1 {}", primary.port.number()));
-    until_replicating(&replica).await;
+    // The link is up for as much as a second before writes flow, and a failover would lose them all.
+    until_caught_up(primary, &replica).await;
     replica
-}
-
-pub(crate) async fn until_replicating(replica: &Server) {
-    until(async || replica.says("INFO replication", "master_link_status:up")).await;
 }
 
 /// Waits until `replica` has all that `primary` has written so far.
 pub(crate) async fn until_caught_up(primary: &Server, replica: &Server) {
-    until_replicating(replica).await;
+    until(async || replica.says("INFO replication", "master_link_status:up")).await;
     // The primary may begin to stream only with the next write.
     primary.run("SET {a} 1 PX 1");
     let offset = |server: &Server| {
