@@ -236,8 +236,23 @@ async fn keys_expire_once_nobody_has_them_open() {
     let _idle = client.semaphore("idle", 1).await.unwrap();
 
     // A process that keeps being turned away does not keep the old limit alive.
-    until(async || client.semaphore("s", 2).await.is_ok()).await;
-    until(async || keys(&server) == ["anysem:{idle}:sem", "anysem:{idle}:sem:leases"]).await;
+    until(async || match client.semaphore("s", 2).await {
+        Ok(_) => true,
+        Err(error) if error.kind() == ErrorKind::Mismatch => false,
+        Err(error) => panic!("{error}"),
+    })
+    .await;
+    until(async || {
+        let keys = keys(&server);
+        // Each expiry was put off by two leases and the rate's period at most.
+        for key in &keys {
+            let left: i64 = server.query(&["PTTL", key]);
+            let (is_gone, is_due) = (left == -2, (0..=7000).contains(&left));
+            assert!(is_gone || is_due, "{key} has a PTTL of {left}");
+        }
+        keys == ["anysem:{idle}:sem", "anysem:{idle}:sem:leases"]
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! A real server on a loopback port. The benchmark uses it too.
 
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -15,16 +16,18 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) const APP_PASSWORD: &str = "swordfish";
 
-/// A loopback port that refuses connections until a server listens on it. Nobody else is given it
-/// meanwhile, even while that server restarts.
-pub(crate) struct Port(TcpSocket);
+/// A loopback port that refuses connections unless its server listens on it.
+///
+/// Nobody else is given it until this process ends. A client may outlive its server and go on
+/// dialling, and another server that heard from it would pause the name, as after a restart.
+pub(crate) struct Port(ManuallyDrop<TcpSocket>);
 
 impl Port {
     pub(crate) fn reserve() -> Self {
         let socket = TcpSocket::new_v4().unwrap();
         socket.set_reuseaddr(true).unwrap();
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        Self(socket)
+        Self(ManuallyDrop::new(socket))
     }
 
     /// A port for a Cluster node, and the one on which it talks to the other nodes.
@@ -35,7 +38,7 @@ impl Port {
             if port.number().checked_add(10_000).is_some_and(bind) {
                 // Only now, or the bind would have passed on a port that another test has reserved.
                 bus.set_reuseaddr(true).unwrap();
-                return (port, Self(bus));
+                return (port, Self(ManuallyDrop::new(bus)));
             }
         }
     }
