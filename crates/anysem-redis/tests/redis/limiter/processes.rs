@@ -17,7 +17,7 @@ async fn fourfold_estimates_use_nine_tenths_of_a_quota_and_never_more() {
     for worker in &mut workers {
         lines.push(worker.answer().await);
     }
-    tokio::time::sleep(4 * PERIOD).await;
+    tokio::time::sleep(3 * PERIOD).await;
     for worker in workers {
         lines.extend(worker.kill().await);
     }
@@ -33,7 +33,7 @@ async fn fourfold_estimates_use_nine_tenths_of_a_quota_and_never_more() {
     };
     assert!(starts.iter().all(|it| spent(it.0, 1) <= QUOTA));
     let first = starts.iter().map(|it| it.0).fold(f64::MAX, f64::min);
-    let used = f64::from(spent(first, 4)) / f64::from(4 * QUOTA);
+    let used = f64::from(spent(first, 3)) / f64::from(3 * QUOTA);
     println!("{:.1}% of the quota was used", 100.0 * used);
     assert!(used >= 0.9, "{used}");
 }

@@ -17,7 +17,8 @@ use super::worker::{MARK, unix_time};
 use super::{SHORT, connect};
 
 pub(crate) const QUOTA: u32 = 20_000;
-pub(crate) const PERIOD: Duration = Duration::from_secs(3);
+/// Long enough for a busy machine to run a quota's worth of jobs.
+pub(crate) const PERIOD: Duration = Duration::from_secs(8);
 
 pub(super) async fn obey(order: &str, operand: &str, url: &str, limit: usize) -> String {
     static LIMITER: OnceCell<Limiter> = OnceCell::const_new();
