@@ -242,12 +242,13 @@ async fn keys_expire_once_nobody_has_them_open() {
         Err(error) => panic!("{error}"),
     })
     .await;
+    // Each expiry was put off by two leases and the rate's period at most.
+    let most = 2 * SHORT.as_millis() as i64 + 1000;
     until(async || {
         let keys = keys(&server);
-        // Each expiry was put off by two leases and the rate's period at most.
         for key in &keys {
             let left: i64 = server.query(&["PTTL", key]);
-            let (is_gone, is_due) = (left == -2, (0..=7000).contains(&left));
+            let (is_gone, is_due) = (left == -2, (0..=most).contains(&left));
             assert!(is_gone || is_due, "{key} has a PTTL of {left}");
         }
         keys == ["anysem:{idle}:sem", "anysem:{idle}:sem:leases"]
